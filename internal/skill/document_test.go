@@ -282,3 +282,13 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestADoubledOpeningIsReadAsOne(t *testing.T) {
+	want := parse(t, clean)
+	for _, before := range []string{"---\n", "---\r\n\r\n", "---\n--- \n"} {
+		doc := parse(t, before+clean)
+		if doc.Name != want.Name || doc.Description != want.Description || doc.Body != want.Body || len(doc.Warnings) != 1 {
+			t.Errorf("after %q: %+v", before, doc)
+		}
+	}
+}

@@ -26,6 +26,8 @@ var (
 	opening = lazyPattern(`^[\s\p{Zs}\x{feff}]*?(?:<!--(?:[^-]|-[^-]|-{2,}[^->])*-{2,}>\s*?)?` +
 		`(?:(\x60{3,})\w* *\n)?([ \t]*)-{3,}[\t\p{Zs}]*(?:\n|$)`)
 	closing = lazyPattern(`^(?:-{3,}|\.{3})[\t\p{Zs}]*$`)
+	// doubled is a second opening, told from an empty frontmatter's close by the key after it.
+	doubled = lazyPattern(`^(\s*-{3,}[\t\p{Zs}]*\n)+\s*(?:name|description):`)
 )
 
 // frontmatter is what was read between the fences, and what was forgiven.
@@ -45,6 +47,11 @@ func splitFrontmatter(text string) (*frontmatter, string, error) {
 		return front, front.body(text, 0), nil
 	}
 	openedAt, codeFence, indent, rest := lineAt(text, len(match[0])-1), match[1], match[2], text[len(match[0]):]
+	if again := doubled().FindStringSubmatchIndex(rest); again != nil {
+		front.warn(openedAt, `the opening "---" is doubled, so other hosts see no frontmatter: remove one`)
+		rest = rest[again[3]:]
+		openedAt = lineAt(text, len(text)-len(rest)-1)
+	}
 
 	var lines []string
 	size := 0
