@@ -15,7 +15,10 @@ import (
 	"github.com/skilld/skilld/internal/initproto"
 )
 
-const whyTooLarge = "past the limit on the size or number of changes"
+const (
+	whyTooLarge = "past the limit on the size or number of changes"
+	whyBadName  = "its name or target is too long or not UTF-8"
+)
 
 // change is an entry that differs from what was placed.
 type change struct {
@@ -33,6 +36,8 @@ type scan struct {
 	missing     map[string]placed
 	skipped     []filetree.Skipped
 	moreSkipped int
+	// stranded means that content was skipped for its name. It may have been moved there.
+	stranded bool
 }
 
 // untouchedAndEmpty reports cheaply that there can be no changes.
@@ -69,8 +74,16 @@ func (f *folder) sendChanges(w io.Writer, maxBytes int64) error {
 	}
 
 	budget := initproto.NewBudget(maxBytes)
+	replaced := map[string]bool{}
+	for _, change := range s.changes {
+		replaced[change.Path] = change.Kind != filetree.Dir
+	}
 	for _, name := range slices.Sorted(maps.Keys(s.missing)) {
-		if !budget.Spend(filetree.Entry{Path: name}) {
+		// Parents sort first, so this reaches all that lay in a folder which is now a file.
+		replaced[name] = replaced[path.Dir(name)]
+		if s.stranded && !replaced[name] {
+			s.skip(name, "not deleted, since it may have been moved to a name that is skipped")
+		} else if !budget.Spend(filetree.Entry{Path: name}) {
 			s.skip(name, whyTooLarge)
 		} else if err := initproto.Send(w, &initproto.Deleted{Path: name}); err != nil {
 			return err
@@ -113,6 +126,7 @@ func (s *scan) visit(name string) {
 	entry, why := s.describe(name, &stat)
 	if why != "" {
 		s.skip(name, why)
+		s.stranded = s.stranded || why == whyBadName && stat.Size > 0 && stat.Mode&unix.S_IFMT != unix.S_IFLNK
 		return
 	}
 	old, existed := s.missing[name]
@@ -162,7 +176,7 @@ func (s *scan) describe(name string, stat *unix.Stat_t) (filetree.Entry, string)
 	}
 	entry, err := entry.Clean()
 	if err != nil {
-		return filetree.Entry{}, "its name or target is too long or not UTF-8"
+		return filetree.Entry{}, whyBadName
 	}
 	return entry, ""
 }
