@@ -65,6 +65,8 @@ type contender struct {
 	run  func(w workload, args []string) (stdout string, err error)
 	// daemon is nil for a baseline.
 	daemon *daemon
+	// serial means that it cannot take two runs at once.
+	serial bool
 }
 
 var runsSoFar atomic.Int64
@@ -87,6 +89,7 @@ func (c contender) try(w workload) error {
 // The baselines that targets refer to.
 const (
 	bareName      = "Bare process"
+	shellName     = "A waiting shell, over raw attach"
 	dockerRunName = "`docker run --rm`"
 )
 
@@ -100,9 +103,11 @@ func baselines(b *testing.B) []contender {
 	must(b, os.CopyFS(filepath.Join(folder, ".skills", "hello"), folderOf(helloScripts)))
 	mount := folder + ":/workspace:ro"
 	reused := keepContainer(b, "--volume", mount, "--workdir", "/workspace", images.Runtime, "cat")
+	shell := waitingShell(b, mount)
 	contenders := []contender{
 		{name: dockerRunName, run: func(w workload, args []string) (string, error) { return dockerRun(mount, w.argv(args)...) }},
 		{name: "Exec into a reused container", run: func(w workload, args []string) (string, error) { return execIn(reused, w.argv(args)) }},
+		{name: shellName, serial: true, run: func(w workload, args []string) (string, error) { return shell(w.argv(args)) }},
 	}
 	if os.Geteuid() != 0 {
 		b.Log("not root: leaving out the bare process and bubblewrap")

@@ -16,6 +16,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/skilld/skilld/images"
 )
@@ -92,6 +93,30 @@ func copyFrame(to io.Writer, stream *bufio.Reader) (int64, error) {
 		return 0, err
 	}
 	return io.CopyN(to, stream, int64(binary.BigEndian.Uint32(header[4:])))
+}
+
+// attach returns a container's stdin and its output's frames.
+func attach(b *testing.B, container string) (io.ReadWriteCloser, *bufio.Reader) {
+	attached, err := askEngine("/containers/"+container+"/attach?stream=1&stdin=1&stdout=1", nil, true)
+	must(b, err)
+	b.Cleanup(func() { attached.Close() })
+	return attached.(io.ReadWriteCloser), bufio.NewReaderSize(attached, 256<<10)
+}
+
+// waitingShell runs commands, one at a time, in a shell that is attached
+// already. No run through the engine can do less.
+func waitingShell(b *testing.B, mount string) func(argv []string) (string, error) {
+	const end = "\x00"
+	stdin, frames := attach(b, keepContainer(b, "--volume", mount, "--workdir", "/workspace", "--env", "SHELL=/bin/bash", "--env", "LANG=C.UTF-8", images.Runtime, "sh"))
+	return func(argv []string) (string, error) {
+		defer time.AfterFunc(time.Minute, func() { stdin.Close() }).Stop()
+		var stdout strings.Builder
+		_, err := fmt.Fprintf(stdin, "%s </dev/null; printf '\\0'\n", strings.Join(argv, " "))
+		for err == nil && !strings.HasSuffix(stdout.String(), end) {
+			_, err = copyFrame(&stdout, frames)
+		}
+		return strings.TrimSuffix(stdout.String(), end), err
+	}
 }
 
 func execIn(container string, argv []string) (string, error) {

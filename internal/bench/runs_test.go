@@ -3,7 +3,9 @@ package bench
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -48,7 +50,8 @@ func named(contenders []contender, name string) (found []contender) {
 }
 
 // oneAtATime takes the contenders in turn, so that a change in the machine's
-// speed falls on all alike. It leaves out the first rounds.
+// speed falls on all alike, and in a new order each round, so that none always
+// meets what one other leaves the kernel to do. It leaves out the first rounds.
 func oneAtATime(b *testing.B, title string, contenders []contender, rounds int) measured {
 	const leadIn = 2
 	all := measured{}
@@ -57,7 +60,8 @@ func oneAtATime(b *testing.B, title string, contenders []contender, rounds int) 
 	}
 	for _, w := range workloads {
 		for round := range sized(leadIn, 0) + w.samples(rounds) {
-			for _, c := range contenders {
+			for _, turn := range rand.Perm(len(contenders)) {
+				c := contenders[turn]
 				key := [2]string{c.name, w.name}
 				taken := all[key]
 				time.Sleep(pause)
@@ -133,6 +137,7 @@ func benchmarkCold(b *testing.B, contenders []contender, daemons []skilld) {
 }
 
 func benchmarkLoad(b *testing.B, contenders []contender, daemons []skilld) {
+	contenders = slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool { return c.serial })
 	for _, s := range daemons {
 		contenders = append(contenders, s.overGRPC(nil, nil))
 	}

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"strings"
@@ -113,14 +112,11 @@ func (t transfer) overAttach(b *testing.B, size int64) time.Duration {
 	}
 	// It waits for a line first, and stays until its output has been read.
 	id := keepContainer(b, "--tmpfs", "/tmp", "--workdir", "/tmp", images.Runtime, "bash", "-c", "read; "+script+"; rm -f big; read", "bash", fmt.Sprint(size))
-	attached, err := askEngine("/containers/"+id+"/attach?stream=1&stdin=1&stdout=1", nil, true)
-	must(b, err)
-	defer attached.Close()
-	defer time.AfterFunc(time.Minute, func() { attached.Close() }).Stop()
-	stdin, frames := attached.(io.Writer), bufio.NewReaderSize(attached, 256<<10)
+	stdin, frames := attach(b, id)
+	defer time.AfterFunc(time.Minute, func() { stdin.Close() }).Stop()
 
 	began := time.Now()
-	_, err = io.WriteString(stdin, "\n")
+	_, err := io.WriteString(stdin, "\n")
 	must(b, err)
 	var printed strings.Builder
 	var arrived counter
