@@ -109,7 +109,7 @@ func (c *Conversation) useSkill(ctx context.Context, r request) (Result, error) 
 
 // answer caps a subagent's last message, as if it were a script's output.
 func (c *Conversation) answer(ctx context.Context, text string, notes ...string) Result {
-	answer := &output{name: "answer"}
+	answer := newOutput("answer")
 	_, _ = answer.Write([]byte(cmp.Or(strings.TrimSpace(text), "The subagent gave no answer.")))
 	text, notes = c.showOutput(ctx, answer, notes)
 	return Result{Text: strings.Join(append([]string{text}, notes...), "\n")}

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/keep"
 )
 
 const (
@@ -23,45 +24,39 @@ const (
 
 // output keeps the start and the end of one of a script's streams.
 type output struct {
-	name       string
-	start, end []byte
-	total      int64
+	name string
+	*keep.Ends
 }
 
-func (o *output) Write(data []byte) (int, error) {
-	o.total += int64(len(data))
-	o.start = append(o.start, data[:min(len(data), maxSavedBytes-len(o.start))]...)
-	o.end = append(o.end, data[max(len(data)-tailBytes, 0):]...)
-	o.end = o.end[max(len(o.end)-tailBytes, 0):]
-	return len(data), nil
-}
+func newOutput(name string) *output { return &output{name, keep.NewEnds(maxSavedBytes, tailBytes)} }
 
 // showOutput returns what the model reads of a stream, and adds to notes where the rest is.
 func (c *Conversation) showOutput(ctx context.Context, o *output, notes []string) (string, []string) {
-	_, isImage := imageType(o.start)
-	if o.total <= headBytes+tailBytes && !isImage {
-		return toText(o.start), notes
+	start := o.Head.Bytes()
+	_, isImage := imageType(start)
+	if o.Total <= headBytes+tailBytes && !isImage {
+		return toText(start), notes
 	}
-	text, head := "["+size(o.total)+" of image data]", 0
+	text, head := "["+size(o.Total)+" of image data]", 0
 	if !isImage {
-		tail := o.end
+		tail := o.Tail.Bytes()
 		for skipped := 0; skipped < utf8.UTFMax-1 && !utf8.RuneStart(tail[0]); skipped++ {
 			tail = tail[1:]
 		}
-		head = wholeRunes(o.start[:headBytes])
-		text = fmt.Sprintf("%s\n[… %d bytes cut …]\n%s", toText(o.start[:head]), o.total-int64(head+len(tail)), toText(tail))
+		head = wholeRunes(start[:headBytes])
+		text = fmt.Sprintf("%s\n[… %d bytes cut …]\n%s", toText(start[:head]), o.Total-int64(head+len(tail)), toText(tail))
 	}
 
 	// Names sort by age.
 	name := outputFolder + "/" + strconv.FormatInt(time.Now().UnixMicro(), 36) + "." + o.name
 	var note string
-	switch err := c.workspace.saveOutput(ctx, name, o.start); {
+	switch err := c.workspace.saveOutput(ctx, name, start); {
 	case err != nil:
-		note = fmt.Sprintf("%s has %s and could not be saved (%s). Have the script print less.", o.name, size(o.total), line(err.Error()))
-	case o.total > maxSavedBytes:
-		note = fmt.Sprintf("%s has %s. For its first %s, call read_workspace_file with path %q and offset %d.", o.name, size(o.total), size(maxSavedBytes), name, head)
+		note = fmt.Sprintf("%s has %s and could not be saved (%s). Have the script print less.", o.name, size(o.Total), line(err.Error()))
+	case o.Total > maxSavedBytes:
+		note = fmt.Sprintf("%s has %s. For its first %s, call read_workspace_file with path %q and offset %d.", o.name, size(o.Total), size(maxSavedBytes), name, head)
 	default:
-		note = fmt.Sprintf("%s has %s. For all of it, call read_workspace_file with path %q and offset %d.", o.name, size(o.total), name, head)
+		note = fmt.Sprintf("%s has %s. For all of it, call read_workspace_file with path %q and offset %d.", o.name, size(o.Total), name, head)
 	}
 	return text, append(notes, note)
 }

@@ -74,7 +74,7 @@ func (c *Conversation) run(ctx context.Context, r request, run *skilldv1.RunScri
 		// Any ceiling is lower, and more would overflow a Duration.
 		run.Limits = &skilldv1.Limits{Timeout: durationpb.New(time.Duration(min(seconds, 1<<30)) * time.Second)}
 	}
-	stdout, stderr := &output{name: "stdout"}, &output{name: "stderr"}
+	stdout, stderr := newOutput("stdout"), newOutput("stderr")
 	ran, err := c.folder.run(ctx, run, client.RunIO{Stdout: stdout, Stderr: stderr, Progress: func(message string) { r.progress(brief(message)) }})
 	if err != nil {
 		return Result{}, err
@@ -158,8 +158,8 @@ func (r *runReport) keepFew(paths []string, verb string) []string {
 func (c *Conversation) collectImages(ctx context.Context, stdout *output, written []string, report *runReport) []Image {
 	var images []Image
 	var names []string
-	if mediaType, ok := imageType(stdout.start); ok && stdout.total <= maxImageBytes {
-		images, names = []Image{{mediaType, stdout.start}}, []string{"stdout"}
+	if mediaType, ok := imageType(stdout.Head.Bytes()); ok && stdout.Total <= maxImageBytes {
+		images, names = []Image{{mediaType, stdout.Head.Bytes()}}, []string{"stdout"}
 	}
 	pictures := slices.DeleteFunc(slices.Clone(written), func(name string) bool {
 		return !slices.Contains([]string{".png", ".jpg", ".jpeg", ".gif", ".webp"}, strings.ToLower(path.Ext(name)))

@@ -4,16 +4,24 @@ import (
 	"io"
 
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/keep"
 )
 
 // maxCapturedBytes bounds each of stdout, stderr and the files in `run --json`.
 const maxCapturedBytes = 16 << 20
 
+// endBytes is what is kept of the start of a longer stream, and of its end.
+const endBytes = maxCapturedBytes / 2
+
 // capture gathers what a run streams, to put it back into the response.
 type capture struct {
-	stdout, stderr ends
+	stdout, stderr *keep.Ends
 	files          map[string][]byte
 	fileBytes      int64
+}
+
+func newCapture() *capture {
+	return &capture{stdout: keep.NewEnds(endBytes, endBytes), stderr: keep.NewEnds(endBytes, endBytes)}
 }
 
 func (c *capture) addFile(info *skilldv1.File, content io.Reader) (err error) {
@@ -30,34 +38,14 @@ func (c *capture) addFile(info *skilldv1.File, content io.Reader) (err error) {
 
 func (c *capture) fill(run *skilldv1.RunScriptResponse) {
 	var cut bool
-	if run.Stdout, cut = c.stdout.kept(); cut {
+	if run.Stdout, cut = c.stdout.Joined(); cut {
 		run.StdoutTruncated, run.StdoutHeadSize = true, endBytes
 	}
-	if run.Stderr, cut = c.stderr.kept(); cut {
+	if run.Stderr, cut = c.stderr.Joined(); cut {
 		run.StderrTruncated, run.StderrHeadSize = true, endBytes
 	}
 	for _, file := range run.GetChangedFiles() {
 		file.Content = c.files[file.GetPath()]
 		file.ContentOmitted = int64(len(file.GetContent())) != file.GetSize()
 	}
-}
-
-const endBytes = maxCapturedBytes / 2
-
-// ends is a writer that keeps the first and the last endBytes.
-type ends struct {
-	head, tail []byte
-	total      int64
-}
-
-func (e *ends) Write(p []byte) (int, error) {
-	e.total += int64(len(p))
-	toHead := min(len(p), endBytes-len(e.head))
-	e.head, e.tail = append(e.head, p[:toHead]...), append(e.tail, p[toHead:]...)
-	e.tail = e.tail[max(0, len(e.tail)-endBytes):]
-	return len(p), nil
-}
-
-func (e *ends) kept() (data []byte, cut bool) {
-	return append(e.head, e.tail...), e.total > maxCapturedBytes
 }

@@ -150,9 +150,9 @@ func (a *app) run(ctx context.Context, options *runOptions) (err error) {
 	if _, isTerminal := terminal(a.stdin); options.stdin || !isTerminal && !options.noStdin {
 		streams.Stdin = a.stdin
 	}
-	var captured capture
+	captured := newCapture()
 	if a.json {
-		streams.Stdout, streams.Stderr = &captured.stdout, &captured.stderr
+		streams.Stdout, streams.Stderr = captured.stdout, captured.stderr
 		if request.GetWorkspace() == "" && !request.GetDiscardChanges() {
 			streams.Changed = captured.addFile
 		}

@@ -72,15 +72,15 @@ func TestNoticesStartTheirOwnLines(t *testing.T) {
 }
 
 func TestEndsKeepsStartAndEnd(t *testing.T) {
-	var kept ends
+	kept := newCapture().stdout
 	for _, part := range []string{"S", strings.Repeat("x", maxCapturedBytes-2), "E"} {
 		_, _ = kept.Write([]byte(part))
 	}
-	if data, cut := kept.kept(); cut || len(data) != maxCapturedBytes {
+	if data, cut := kept.Joined(); cut || len(data) != maxCapturedBytes {
 		t.Errorf("at the bound: %d bytes, cut %t", len(data), cut)
 	}
 	_, _ = kept.Write([]byte("ND"))
-	if data, cut := kept.kept(); !cut || len(data) != maxCapturedBytes || data[0] != 'S' || !bytes.HasSuffix(data, []byte("xEND")) {
+	if data, cut := kept.Joined(); !cut || len(data) != maxCapturedBytes || data[0] != 'S' || !bytes.HasSuffix(data, []byte("xEND")) {
 		t.Errorf("past the bound: %d bytes, cut %t", len(data), cut)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -16,6 +15,7 @@ import (
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/blobstore"
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/keep"
 	"github.com/skilld/skilld/internal/sandbox"
 )
 
@@ -170,7 +170,7 @@ func (m *Manager) probe(ctx context.Context, tenant string, environment sandbox.
 		return 0, "", err
 	}
 	defer done()
-	printed := &boundedText{limit: maxProbeOutput}
+	printed := &keep.Head{Limit: maxProbeOutput}
 	probe.Stdout, probe.Stderr, probe.Timeout = printed, printed, probeTimeout
 	result, err := m.run(ctx, tenant, specFor(environment, runtime, probeMemory), probe)
 	if err != nil {
@@ -179,7 +179,7 @@ func (m *Manager) probe(ctx context.Context, tenant string, environment sandbox.
 	if result.Outcome != sandbox.Exited {
 		return 0, "", fault.New(fault.BuildFailed, "checking what image %s holds ended as %v: try again, or check the image", environment.Image, result.Outcome)
 	}
-	return result.ExitCode, printed.String(), nil
+	return result.ExitCode, string(printed.Bytes()), nil
 }
 
 func (m *Manager) run(ctx context.Context, tenant string, spec sandbox.Spec, job sandbox.Job) (sandbox.Result, error) {
@@ -230,16 +230,3 @@ func (w *layerWriter) visitor(owns func(name string) bool) filetree.Visit {
 		return err
 	}
 }
-
-// boundedText keeps the start of what is written to it.
-type boundedText struct {
-	text  strings.Builder
-	limit int
-}
-
-func (b *boundedText) Write(p []byte) (int, error) {
-	b.text.Write(p[:min(len(p), b.limit-b.text.Len())])
-	return len(p), nil
-}
-
-func (b *boundedText) String() string { return b.text.String() }

@@ -22,7 +22,8 @@ import (
 const (
 	defaultConnections = 4096
 	defaultBytes       = 4 << 30
-	maxOpen            = 128
+	// maxOpen is the gateway's own bound. The sandbox has a lower one.
+	maxOpen = 128
 	// maxReported bounds each list of a report.
 	maxReported = 64
 )

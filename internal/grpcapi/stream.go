@@ -13,6 +13,7 @@ import (
 	"github.com/skilld/skilld/fault"
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/filestream"
+	"github.com/skilld/skilld/internal/iofunc"
 )
 
 const (
@@ -128,7 +129,7 @@ func opening[M any](recv func() (*M, error)) (*M, error) {
 
 // sendWriter sends what is written to it as messages of at most one chunk each.
 func sendWriter[M any](send func(*M) error, wrap func([]byte) *M) io.Writer {
-	return writerFunc(func(data []byte) (int, error) {
+	return iofunc.Writer(func(data []byte) (int, error) {
 		for chunk := range slices.Chunk(data, filestream.ChunkBytes) {
 			if err := send(wrap(chunk)); err != nil {
 				return 0, err
@@ -137,7 +138,3 @@ func sendWriter[M any](send func(*M) error, wrap func([]byte) *M) io.Writer {
 		return len(data), nil
 	})
 }
-
-type writerFunc func([]byte) (int, error)
-
-func (w writerFunc) Write(data []byte) (int, error) { return w(data) }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/initproto"
+	"github.com/skilld/skilld/internal/wait"
 )
 
 const (
@@ -66,7 +67,7 @@ func (g *guest) execute(start *initproto.Start, streams stdio) (initproto.Exit, 
 	}
 
 	if _, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil); !errors.Is(err, unix.ECHILD) {
-		within(lingerLimit, outputSent)
+		wait.Within(lingerLimit, outputSent)
 		killAll()
 		reapUntil(0)
 	}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/skilld/skilld/internal/initproto"
+	"github.com/skilld/skilld/internal/wait"
 )
 
 // guest is the state of one container.
@@ -169,21 +170,11 @@ func (g *guest) run(start *initproto.Start) error {
 	if err := initproto.Send(g.control, &initproto.Collected{}); err != nil {
 		return err
 	}
-	if !within(10*time.Millisecond, outputSent) {
+	if !wait.Within(10*time.Millisecond, outputSent) {
 		if err := g.control.Flush(); err != nil {
 			return err
 		}
 		<-outputSent
 	}
 	return g.reply(&initproto.Done{})
-}
-
-// within reports whether done is closed before the time is up.
-func within(limit time.Duration, done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	case <-time.After(limit):
-		return false
-	}
 }

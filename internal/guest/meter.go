@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/skilld/skilld/internal/initproto"
+	"github.com/skilld/skilld/internal/wait"
 )
 
 const diskPollInterval = 50 * time.Millisecond
@@ -88,7 +89,7 @@ func (m *meter) checkDisk() {
 func (m *meter) watchDisk() (stop func()) {
 	stopped := make(chan struct{})
 	go func() {
-		for !within(diskPollInterval, stopped) {
+		for !wait.Within(diskPollInterval, stopped) {
 			m.checkDisk()
 		}
 	}()

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/skilld/skilld/internal/initproto"
+	"github.com/skilld/skilld/internal/wait"
 )
 
 const (
@@ -158,5 +159,5 @@ func (n *network) drain() {
 		n.sending.Wait()
 		close(drained)
 	}()
-	within(drainLimit, drained)
+	wait.Within(drainLimit, drained)
 }

@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"internal/database", "internal/blobstore", "internal/disk", "internal/netguard"},
 	{"internal/policy", "internal/skill", "internal/initproto"},
 	{"internal/filetree", "internal/version"},
-	{"fault"},
+	{"fault", "internal/keep", "internal/iofunc", "internal/wait"},
 }
 
 // confined lists the only packages that may import each of these.

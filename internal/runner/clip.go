@@ -3,6 +3,8 @@ package runner
 import (
 	"bytes"
 	"io"
+
+	"github.com/skilld/skilld/internal/keep"
 )
 
 // maxTail bounds the memory that one stream's end may take.
@@ -24,14 +26,14 @@ type Output struct {
 type clipper struct {
 	dst  io.Writer
 	head int64
-	tail lastBytes
+	tail keep.Tail
 	size int64
 	rest bytes.Buffer
 }
 
 func newClipper(dst io.Writer, limit int64) *clipper {
 	tail := min(limit/2, maxTail)
-	return &clipper{dst: dst, head: limit - tail, tail: lastBytes{limit: int(tail)}}
+	return &clipper{dst: dst, head: limit - tail, tail: keep.Tail{Limit: int(tail)}}
 }
 
 func (c *clipper) Write(data []byte) (int, error) {
@@ -42,7 +44,7 @@ func (c *clipper) Write(data []byte) (int, error) {
 			return 0, err
 		}
 	}
-	c.tail.add(data[direct:])
+	_, _ = c.tail.Write(data[direct:])
 	return len(data), nil
 }
 
@@ -50,31 +52,10 @@ func (c *clipper) Write(data []byte) (int, error) {
 func (c *clipper) detach() { c.dst = &c.rest }
 
 func (c *clipper) output() Output {
-	tail := c.tail.bytes()
+	tail := c.tail.Bytes()
 	output := Output{Rest: append(c.rest.Bytes(), tail...), Size: c.size}
 	if c.size > c.head+int64(len(tail)) {
 		output.Truncated, output.HeadSize = true, c.head
 	}
 	return output
 }
-
-// lastBytes keeps the end of what is added to it, in at most twice its limit.
-type lastBytes struct {
-	limit int
-	kept  []byte
-}
-
-func (l *lastBytes) add(data []byte) {
-	data = data[max(len(data)-l.limit, 0):]
-	if len(l.kept)+len(data) > 2*l.limit {
-		l.kept = l.kept[:copy(l.kept, l.bytes())]
-	}
-	l.kept = append(l.kept, data...)
-}
-
-func (l *lastBytes) Write(data []byte) (int, error) {
-	l.add(data)
-	return len(data), nil
-}
-
-func (l *lastBytes) bytes() []byte { return l.kept[max(len(l.kept)-l.limit, 0):] }

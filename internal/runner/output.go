@@ -3,6 +3,7 @@ package runner
 import (
 	"io"
 
+	"github.com/skilld/skilld/internal/keep"
 	"github.com/skilld/skilld/internal/secret"
 )
 
@@ -13,11 +14,11 @@ const hintBytes = 8 << 10
 type stream struct {
 	*secret.Masker
 	clipper *clipper
-	last    lastBytes
+	last    keep.Tail
 }
 
 func newStream(dst io.Writer, mask *secret.Mask, limit int64) *stream {
-	s := &stream{clipper: newClipper(dst, limit), last: lastBytes{limit: hintBytes}}
+	s := &stream{clipper: newClipper(dst, limit), last: keep.Tail{Limit: hintBytes}}
 	s.Masker = mask.Masker(io.MultiWriter(&s.last, s.clipper))
 	return s
 }

@@ -253,7 +253,7 @@ func (r *run) runIn(ctx context.Context, box *sandbox.Box) error {
 	}
 	r.result.Stdout, r.result.Stderr = stdout.close(), stderr.close()
 	r.noticeWithheld()
-	r.report(ended, stdout.last.bytes(), stderr.last.bytes())
+	r.report(ended, stdout.last.Bytes(), stderr.last.Bytes())
 	return nil
 }
 

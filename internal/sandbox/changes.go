@@ -7,6 +7,7 @@ import (
 
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/initproto"
+	"github.com/skilld/skilld/internal/iofunc"
 )
 
 // changeReader checks the changes that an init reports.
@@ -64,7 +65,7 @@ func (c *changeReader) entry(entry filetree.Entry) error {
 
 	left := entry.Size
 	var broken error
-	content := readFunc(func(p []byte) (int, error) {
+	content := iofunc.Reader(func(p []byte) (int, error) {
 		if left == 0 {
 			return 0, io.EOF
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/skilld/skilld/internal/wait"
 )
 
 const discardPoll = 20 * time.Millisecond
@@ -22,7 +24,7 @@ func (p *Pool) Discard(ctx context.Context, environment Environment) error {
 		if !underWay {
 			return p.backend.Discard(ctx, environment)
 		}
-		if within(discardPoll, ctx.Done()) {
+		if wait.Within(discardPoll, ctx.Done()) {
 			return context.Cause(ctx)
 		}
 	}

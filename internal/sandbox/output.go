@@ -9,6 +9,8 @@ import (
 
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/initproto"
+	"github.com/skilld/skilld/internal/iofunc"
+	"github.com/skilld/skilld/internal/wait"
 )
 
 // output hands a script's stdout and stderr to the job's writers. It has
@@ -33,7 +35,7 @@ func (o *output) deliver(to io.Writer, from *initproto.Stream, abort context.Can
 	// Most runs leave one stream empty, and need no buffer for it.
 	if from.Wait() == nil {
 		// A stream's error is the multiplexer's, which the run sees for itself.
-		_, _ = filetree.Copy(writeFunc(func(p []byte) (int, error) {
+		_, _ = filetree.Copy(iofunc.Writer(func(p []byte) (int, error) {
 			o.turn.Lock()
 			defer o.turn.Unlock()
 			if to == nil || o.abandoned.Load() {
@@ -60,12 +62,8 @@ func (o *output) wait(ctx context.Context) bool {
 	case <-ctx.Done():
 	}
 	// Writers that do not block still get what there is, and are then left in peace.
-	return within(settleLimit, o.done)
+	return wait.Within(settleLimit, o.done)
 }
 
 // abandon lets no further write start.
 func (o *output) abandon() { o.abandoned.Store(true) }
-
-type writeFunc func([]byte) (int, error)
-
-func (f writeFunc) Write(p []byte) (int, error) { return f(p) }

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/wait"
 )
 
 // preparation is a container that holds, or is getting, one workspace.
@@ -58,7 +59,7 @@ func (p *Pool) Prepare(spec Spec, key string, tree filetree.Tree, release func()
 		defer close(entry.done)
 		defer release()
 		// The reply of the run that changed the workspace goes first.
-		within(quietPeriod, entry.claimed)
+		wait.Within(quietPeriod, entry.claimed)
 		p.fillPrepared(ctx, entry, tree)
 	})
 }

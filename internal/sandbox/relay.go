@@ -130,13 +130,3 @@ func (r *relay) stop() {
 	r.cancel()
 	r.workers.Wait()
 }
-
-// within reports whether done is closed before the time is up.
-func within(limit time.Duration, done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	case <-time.After(limit):
-		return false
-	}
-}

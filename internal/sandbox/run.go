@@ -15,6 +15,7 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/initproto"
+	"github.com/skilld/skilld/internal/iofunc"
 )
 
 // grace is how long after the deadline the init may take to report, and how
@@ -140,7 +141,7 @@ func (r *run) send() error {
 
 // feed ends the run if stdin breaks, or the script would take part of its input for the whole.
 func (r *run) feed() {
-	initproto.Pump(r.mux.Stdin, readFunc(func(p []byte) (int, error) {
+	initproto.Pump(r.mux.Stdin, iofunc.Reader(func(p []byte) (int, error) {
 		n, err := r.job.Stdin.Read(p)
 		if err != nil && err != io.EOF {
 			r.abort(fmt.Errorf("read stdin: %w", err))
@@ -148,10 +149,6 @@ func (r *run) feed() {
 		return n, err
 	}))
 }
-
-type readFunc func([]byte) (int, error)
-
-func (f readFunc) Read(p []byte) (int, error) { return f(p) }
 
 func (r *run) receive() error {
 	message, err := initproto.Receive(r.mux.Control, initproto.MaxFromInit)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/iofunc"
 )
 
 const (
@@ -213,7 +214,7 @@ func (s *session) route(ctx context.Context, target *url.URL) (*http.Transport, 
 
 // metered counts what is read against the fetch's byte limit.
 func (s *session) metered(from io.Reader) io.Reader {
-	return readerFunc(func(buffer []byte) (int, error) {
+	return iofunc.Reader(func(buffer []byte) (int, error) {
 		n, err := from.Read(buffer)
 		if s.received.Add(int64(n)) > s.options.MaxBytes {
 			return 0, fault.New(fault.TooLarge, "%s sent more than %d bytes: choose a smaller source, or ask the operator to raise the limit",
@@ -225,7 +226,3 @@ func (s *session) metered(from io.Reader) io.Reader {
 		return n, err
 	})
 }
-
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(buffer []byte) (int, error) { return f(buffer) }

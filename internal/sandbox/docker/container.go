@@ -16,6 +16,8 @@ import (
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/filters"
 
+	"github.com/skilld/skilld/internal/iofunc"
+	"github.com/skilld/skilld/internal/keep"
 	"github.com/skilld/skilld/internal/sandbox"
 )
 
@@ -32,7 +34,7 @@ type attached struct {
 	left int
 
 	mu     sync.Mutex
-	stderr []byte
+	stderr keep.Head
 }
 
 // Start implements sandbox.Backend.
@@ -65,7 +67,7 @@ func (b *Backend) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Contain
 	if err != nil {
 		return nil, b.failed("create a container", err)
 	}
-	c := &attached{backend: b, name: name, imageID: base.id}
+	c := &attached{backend: b, name: name, imageID: base.id, stderr: keep.Head{Limit: maxStderr}}
 	if err := c.start(ctx); err != nil {
 		b.abandon(ctx, name)
 		return nil, b.failed("start a container", err)
@@ -153,7 +155,7 @@ func (c *attached) Read(p []byte) (int, error) {
 		size := int64(binary.BigEndian.Uint32(header[4:]))
 		if header[0] == stdout {
 			c.left = int(size)
-		} else if _, err := io.CopyN((*stderrKeeper)(c), from, size); err != nil {
+		} else if _, err := io.CopyN(iofunc.Writer(c.keepStderr), from, size); err != nil {
 			return 0, err
 		}
 	}
@@ -162,13 +164,10 @@ func (c *attached) Read(p []byte) (int, error) {
 	return n, err
 }
 
-type stderrKeeper attached
-
-func (k *stderrKeeper) Write(p []byte) (int, error) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.stderr = append(k.stderr, p[:min(len(p), maxStderr-len(k.stderr))]...)
-	return len(p), nil
+func (c *attached) keepStderr(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.stderr.Write(p)
 }
 
 func (c *attached) Write(p []byte) (int, error) { return c.stream.Conn.Write(p) }
@@ -188,7 +187,7 @@ func (c *attached) Wait(ctx context.Context) (sandbox.Exit, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	c.mu.Lock()
-	exit := sandbox.Exit{Stderr: string(c.stderr)}
+	exit := sandbox.Exit{Stderr: string(c.stderr.Bytes())}
 	c.mu.Unlock()
 	messages, failure := c.backend.engine.Events(ctx, events.ListOptions{
 		Since: "1", Filters: filters.NewArgs(filters.Arg("type", "container"), filters.Arg("container", c.name)),

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/iofunc"
 	"github.com/skilld/skilld/internal/sandbox"
 	"github.com/skilld/skilld/internal/sandbox/docker"
 	"github.com/skilld/skilld/internal/sandbox/sandboxtest"
@@ -53,7 +54,7 @@ var cli = sandboxtest.Docker
 // onOutput returns a job that calls do once its script runs, and then never ends.
 func onOutput(do func()) sandbox.Job {
 	job := sandboxtest.Bash("echo started; sleep 1000")
-	job.Stdout = sandboxtest.WriteFunc(func(p []byte) (int, error) {
+	job.Stdout = iofunc.Writer(func(p []byte) (int, error) {
 		do()
 		return len(p), nil
 	})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/iofunc"
 	"github.com/skilld/skilld/internal/sandbox"
 )
 
@@ -107,7 +108,7 @@ func outcomeCases() []testCase {
 			job := Python("import os,time\ntry:\n while os.fork(): pass\n time.sleep(1000)\nexcept OSError:\n os.write(1, b'full')\n os.read(0, 1)")
 			var other Ran
 			var err error
-			job.Stdin, job.Stdout = stdin, WriteFunc(func(p []byte) (int, error) {
+			job.Stdin, job.Stdout = stdin, iofunc.Writer(func(p []byte) (int, error) {
 				other, err = h.Try(t.Context(), Bash("echo ok | cat"))
 				return len(p), end.Close()
 			})
@@ -137,11 +138,6 @@ func outcomeCases() []testCase {
 	}
 }
 
-// WriteFunc is a function as an io.Writer.
-type WriteFunc func(p []byte) (int, error)
-
-func (f WriteFunc) Write(p []byte) (int, error) { return f(p) }
-
 func callerCases() []testCase {
 	idle := func(t *testing.T, h Harness) {
 		Eventually(t, "the container is gone", func() bool {
@@ -167,7 +163,7 @@ func callerCases() []testCase {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			job := Bash("echo started; sleep 1000")
-			job.Stdout = WriteFunc(func(p []byte) (int, error) { cancel(); return len(p), nil })
+			job.Stdout = iofunc.Writer(func(p []byte) (int, error) { cancel(); return len(p), nil })
 			if _, err := h.Try(ctx, job); !errors.Is(err, context.Canceled) {
 				t.Errorf("got %v", err)
 			}
@@ -177,7 +173,7 @@ func callerCases() []testCase {
 			own := errors.New("the job's own")
 			for name, job := range map[string]sandbox.Job{
 				"Stdin":   {Stdin: iotest.ErrReader(own)},
-				"Stdout":  {Stdout: WriteFunc(func([]byte) (int, error) { return 0, own })},
+				"Stdout":  {Stdout: iofunc.Writer(func([]byte) (int, error) { return 0, own })},
 				"Inputs":  {Inputs: func(filetree.Visit) error { return own }},
 				"Changed": {Changed: func(filetree.Entry, io.Reader) error { return own }},
 			} {

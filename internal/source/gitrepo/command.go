@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/keep"
 )
 
 const (
@@ -83,7 +84,7 @@ func (r *Repo) environment(c command) []string {
 func (r *Repo) run(ctx context.Context, c command) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var stderr tail
+	stderr := keep.Tail{Limit: maxStderrBytes}
 	git := exec.CommandContext(ctx, "git", c.args...) //nolint:gosec // The arguments are constants and object ids.
 	git.Dir, git.Env, git.Stdin, git.Stderr = r.dir, r.environment(c), strings.NewReader(c.stdin), &stderr
 	git.SysProcAttr, git.WaitDelay = processAttributes(), 5*time.Second
@@ -120,7 +121,7 @@ func (r *Repo) run(ctx context.Context, c command) error {
 	case relayErr != nil:
 		return relayErr
 	}
-	return r.explain(&failure{c.args[0], strings.ReplaceAll(strings.TrimSpace(string(stderr)), r.relay.secret, "")})
+	return r.explain(&failure{c.args[0], strings.ReplaceAll(strings.TrimSpace(string(stderr.Bytes())), r.relay.secret, "")})
 }
 
 // explain keeps git's words, which are partly the server's, for the log.
@@ -137,15 +138,6 @@ func (r *Repo) explain(failed *failure) error {
 	default:
 		return fault.New(fault.InvalidSource, "%s sent objects that git cannot read: check the repository", r.name).Because(failed)
 	}
-}
-
-// tail keeps the end of what is written to it.
-type tail []byte
-
-func (t *tail) Write(data []byte) (int, error) {
-	*t = append(*t, data...)
-	*t = (*t)[max(len(*t)-maxStderrBytes, 0):]
-	return len(data), nil
 }
 
 // records reads output as records that end in a delimiter.
