@@ -84,8 +84,8 @@ func TestAnUnreadStreamHoldsUpNoOther(t *testing.T) {
 			close(written)
 			_, _ = toDaemon.Close(), toInit.Close()
 		})
-		if synctest.Wait(); daemon.Stdout.unread.Len() != bulkWindow {
-			t.Errorf("%d bytes are buffered", daemon.Stdout.unread.Len())
+		if synctest.Wait(); daemon.Stdout.unread.size != bulkWindow {
+			t.Errorf("%d bytes are buffered", daemon.Stdout.unread.size)
 		}
 		if err := Send(init.Control, &Done{}); err != nil {
 			t.Fatal(err)

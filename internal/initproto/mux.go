@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 )
 
@@ -24,7 +25,9 @@ const (
 	frameClose    // no more data comes, and none is read
 
 	headerBytes = 9
-	maxPayload  = 64 << 10
+	maxPayload  = 256 << 10
+	// readAhead holds a small run's whole job. Larger payloads are read past it.
+	readAhead = 16 << 10
 	// window bounds the bytes of one stream that are sent and not yet read, so
 	// a stream that nobody reads holds up no other.
 	window = 512 << 10
@@ -63,8 +66,10 @@ type Mux struct {
 	Stdin, Stdout, Stderr *Stream
 
 	reader *bufio.Reader
-	slots  chan struct{} // one for each opened stream that either side still holds
-	done   chan struct{}
+	// payload and frame grow with need, since most runs move little.
+	payload []byte
+	slots   chan struct{} // one for each opened stream that either side still holds
+	done    chan struct{}
 
 	writeMu sync.Mutex
 	writer  io.Writer
@@ -79,9 +84,8 @@ type Mux struct {
 // NewMux returns a multiplexer that reads from r and writes to w.
 func NewMux(r io.Reader, w io.Writer) *Mux {
 	m := &Mux{
-		reader:  bufio.NewReaderSize(r, headerBytes+maxPayload),
+		reader:  bufio.NewReaderSize(r, readAhead),
 		writer:  w,
-		frame:   make([]byte, 0, headerBytes+maxPayload),
 		slots:   make(chan struct{}, MaxStreams),
 		done:    make(chan struct{}),
 		streams: map[uint32]*Stream{},
@@ -136,13 +140,11 @@ func (m *Mux) deliver(accept func(*Stream)) error {
 	case count > maxPayload:
 		return violation("frame of %d bytes", count)
 	}
-	payload, err := m.reader.Peek(int(count))
-	if err != nil {
+	m.payload = slices.Grow(m.payload[:0], int(count))[:count]
+	if _, err := io.ReadFull(m.reader, m.payload); err != nil {
 		return err
 	}
-	err = stream.receive(payload)
-	_, _ = m.reader.Discard(len(payload))
-	return err
+	return stream.receive(m.payload)
 }
 
 func (m *Mux) accept(id uint32, accept func(*Stream)) error {
@@ -202,8 +204,8 @@ func (m *Mux) sendLocked(kind byte, id uint32, count int, payload []byte) error 
 		return err
 	}
 	frame := binary.BigEndian.AppendUint32(append(m.frame[:0], kind), id)
-	frame = binary.BigEndian.AppendUint32(frame, uint32(count))
-	if _, err := m.writer.Write(append(frame, payload...)); err != nil {
+	m.frame = append(binary.BigEndian.AppendUint32(frame, uint32(count)), payload...)
+	if _, err := m.writer.Write(m.frame); err != nil {
 		// Serve stops the multiplexer, after it has delivered what is on its way.
 		return errors.Join(ErrClosed, err)
 	}

@@ -1,7 +1,6 @@
 package initproto
 
 import (
-	"bytes"
 	"io"
 	"sync"
 )
@@ -14,7 +13,7 @@ type Stream struct {
 
 	mu      sync.Mutex
 	changed sync.Cond
-	unread  bytes.Buffer
+	unread  queue
 	owed    int // bytes read that the other side has no credit for yet
 	credit  int // bytes that may still be sent
 	// ended and peerClosed record the other side's CloseWrite and Close.
@@ -37,10 +36,10 @@ func (s *Stream) receive(payload []byte) error {
 		return violation("data after the end of stream %d", s.id)
 	case s.closed:
 		return nil
-	case s.unread.Len()+s.owed+len(payload) > s.window():
+	case s.unread.size+s.owed+len(payload) > s.window():
 		return violation("stream %d is past its window", s.id)
 	}
-	s.unread.Write(payload)
+	s.unread.add(payload)
 	s.changed.Broadcast()
 	return nil
 }
@@ -91,7 +90,7 @@ func (s *Stream) Wait() error {
 }
 
 func (s *Stream) waitLocked() error {
-	for s.unread.Len() == 0 {
+	for s.unread.size == 0 {
 		if s.ended && !s.closed {
 			return io.EOF
 		}
@@ -110,9 +109,10 @@ func (s *Stream) Read(p []byte) (int, error) {
 		s.mu.Unlock()
 		return 0, err
 	}
-	n, _ := s.unread.Read(p)
+	n := s.unread.take(p)
 	grant := 0
-	if s.owed += n; s.owed >= window/4 {
+	// Each grant wakes every process between the two ends, so they are few.
+	if s.owed += n; s.owed >= s.window()/2 {
 		grant, s.owed = s.owed, 0
 	}
 	s.mu.Unlock()
@@ -173,7 +173,7 @@ func (s *Stream) Close() error {
 	defer s.mux.writeMu.Unlock()
 	s.mu.Lock()
 	again, bothClosed := s.closed, s.peerClosed
-	s.closed, s.unread = true, bytes.Buffer{}
+	s.closed, s.unread = true, queue{}
 	s.changed.Broadcast()
 	s.mu.Unlock()
 	if again {
@@ -183,30 +183,4 @@ func (s *Stream) Close() error {
 		s.mux.forget(s.id)
 	}
 	return s.mux.sendLocked(frameClose, s.id, 0, nil)
-}
-
-var pumpBuffers = sync.Pool{New: func() any { return new([maxPayload]byte) }}
-
-// Pump copies src to dst and passes on how src ended: a clean end as
-// CloseWrite, if dst has that, and any other as Close. It reports whether all
-// of src arrived. Two pumps relay a connection with half-close.
-func Pump(dst io.WriteCloser, src io.Reader) bool {
-	buffer := pumpBuffers.Get().(*[maxPayload]byte)
-	defer pumpBuffers.Put(buffer)
-	for {
-		n, err := src.Read(buffer[:])
-		if n > 0 {
-			if _, err := dst.Write(buffer[:n]); err != nil {
-				return false
-			}
-		}
-		if err == io.EOF {
-			half, ok := dst.(interface{ CloseWrite() error })
-			return !ok || half.CloseWrite() == nil
-		}
-		if err != nil {
-			_ = dst.Close()
-			return false
-		}
-	}
 }

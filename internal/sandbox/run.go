@@ -67,12 +67,13 @@ func (s *session) run(caller context.Context, job Job, kill func()) (Result, err
 	r := &run{session: s, job: job, abort: abort, began: time.Now()}
 	r.watchdog = time.AfterFunc(copyLimit, func() { abort(errOverdue) })
 	defer r.watchdog.Stop()
+
+	err := r.send()
+	// These start while the job is on its way. The multiplexer keeps what comes sooner.
 	r.output = startOutput(s.mux, job, abort)
 	defer r.output.abandon()
 	r.relay = startRelay(ctx, s, job.Network)
 	defer r.relay.stop()
-
-	err := r.send()
 	if err == nil {
 		err = r.receive()
 	}
@@ -141,7 +142,7 @@ func (r *run) send() error {
 
 // feed ends the run if stdin breaks, or the script would take part of its input for the whole.
 func (r *run) feed() {
-	initproto.Pump(r.mux.Stdin, iofunc.Reader(func(p []byte) (int, error) {
+	initproto.PumpBulk(r.mux.Stdin, iofunc.Reader(func(p []byte) (int, error) {
 		n, err := r.job.Stdin.Read(p)
 		if err != nil && err != io.EOF {
 			r.abort(fmt.Errorf("read stdin: %w", err))
