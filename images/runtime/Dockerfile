@@ -30,6 +30,7 @@ RUN groupadd --gid 65532 skill \
  && localedef --add-to-archive /usr/lib/locale/C.utf8 \
  && python3 -m compileall -q /usr/lib/python3.* /usr/lib/python3/dist-packages
 
-ENV LANG=C.UTF-8
+# Every command is looked for along PATH, so its likeliest folders come first.
+ENV LANG=C.UTF-8 PATH=/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin
 USER 65532:65532
 CMD ["bash"]

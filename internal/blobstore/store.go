@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/disk"
@@ -72,7 +73,8 @@ func (s *Store) path(hash filetree.Hash) string { return filepath.Join(s.dir, ha
 // Open returns a blob's bytes. Records name only blobs that exist, so a missing
 // one is fault.StoreCorrupt.
 func (s *Store) Open(hash filetree.Hash) (*os.File, error) {
-	file, err := os.Open(s.path(hash))
+	// To a regular file O_NONBLOCK means nothing, and it spares Go four system calls.
+	file, err := os.OpenFile(s.path(hash), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, corrupt(hash, "missing").Because(err)
 	}

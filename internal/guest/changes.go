@@ -45,12 +45,12 @@ func (f *folder) untouchedAndEmpty() bool {
 	if len(f.placed) > 0 {
 		return false
 	}
-	names, err := listNames(f.root)
+	names, err := f.listNames(".")
 	return err == nil && len(names) == 0
 }
 
-func listNames(dir string) ([]string, error) {
-	file, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
+func (f *folder) listNames(dir string) ([]string, error) {
+	file, err := f.open(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -64,8 +64,8 @@ func listNames(dir string) ([]string, error) {
 // order, then what it left out. It uses the folder up.
 func (f *folder) sendChanges(w io.Writer, maxBytes int64) error {
 	s := &scan{folder: f, missing: f.placed}
-	_ = os.Chmod(f.root, 0o700) // the script may have locked it
-	names, err := listNames(f.root)
+	_ = unix.Fchmod(f.fd, 0o700) // the script may have locked it
+	names, err := f.listNames(".")
 	if err != nil {
 		return err
 	}
@@ -137,10 +137,10 @@ func (s *scan) visit(name string) {
 	switch entry.Kind {
 	case filetree.Dir:
 		if entry.Mode&0o500 != 0o500 {
-			_ = os.Chmod(s.path(name), 0o700)
+			_ = s.chmod(name, 0o700)
 		}
 		var err error
-		if children, err = listNames(s.path(name)); err != nil {
+		if children, err = s.listNames(name); err != nil {
 			s.skip(name, "unreadable")
 		}
 		// With its contents gone, nothing else would imply the folder.
@@ -160,7 +160,7 @@ func (s *scan) visit(name string) {
 
 // describe returns the entry at name, or why a tree cannot hold it.
 func (s *scan) describe(name string, stat *unix.Stat_t) (filetree.Entry, string) {
-	if unix.Lstat(s.path(name), stat) != nil {
+	if unix.Fstatat(s.fd, name, stat, unix.AT_SYMLINK_NOFOLLOW) != nil {
 		return filetree.Entry{}, "unreadable"
 	}
 	entry := filetree.Entry{Path: name, Mode: fs.FileMode(stat.Mode).Perm(), Size: stat.Size}
@@ -181,18 +181,17 @@ func (s *scan) describe(name string, stat *unix.Stat_t) (filetree.Entry, string)
 	return entry, ""
 }
 
-// open reads a file whatever its mode. It puts the mode back, which other
+// read opens a file whatever its mode. It puts the mode back, which other
 // links to the file share.
-func (s *scan) open(entry filetree.Entry) (*os.File, error) {
-	full := s.path(entry.Path)
-	if entry.Mode&0o400 == 0 && os.Chmod(full, 0o400) == nil {
-		defer func() { _ = os.Chmod(full, entry.Mode) }()
+func (s *scan) read(entry filetree.Entry) (*os.File, error) {
+	if entry.Mode&0o400 == 0 && s.chmod(entry.Path, 0o400) == nil {
+		defer func() { _ = s.chmod(entry.Path, entry.Mode) }()
 	}
-	return os.Open(full)
+	return s.open(entry.Path)
 }
 
 func (s *scan) hasSum(entry filetree.Entry, want uint64) bool {
-	file, err := s.open(entry)
+	file, err := s.read(entry)
 	if err != nil {
 		return false
 	}
@@ -209,7 +208,7 @@ func (s *scan) send(w io.Writer, change change) error {
 	if change.Size == 0 {
 		return initproto.SendEntry(w, change.Entry, nil)
 	}
-	file, err := s.open(change.Entry)
+	file, err := s.read(change.Entry)
 	if err != nil {
 		s.skip(change.Path, "unreadable")
 		return nil

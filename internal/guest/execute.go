@@ -15,24 +15,14 @@ import (
 	"github.com/skilld/skilld/internal/wait"
 )
 
-const (
-	// lingerLimit is how long children may go on writing after the script has
-	// ended. It lets the tee of `exec > >(tee log)` finish.
-	lingerLimit = 100 * time.Millisecond
-	// rehearsalLimit bounds a rehearsal in an image whose interpreter hangs.
-	rehearsalLimit = 5 * time.Second
-)
+// lingerLimit is how long children may go on writing after the script has
+// ended. It lets the tee of `exec > >(tee log)` finish.
+const lingerLimit = 100 * time.Millisecond
 
 // stdio is the daemon's ends of a script's standard streams.
 type stdio struct {
 	in       io.Reader
 	out, err io.Writer
-}
-
-// rehearse goes through a run's motions, which also pages in the init's own code.
-func (g *guest) rehearse(argv []string) {
-	_, outputSent := g.execute(&initproto.Start{Argv: argv, Timeout: rehearsalLimit}, stdio{out: io.Discard, err: io.Discard})
-	<-outputSent
 }
 
 // execute runs a script to its end and leaves no process behind. The channel
@@ -103,7 +93,7 @@ func (g *guest) spawn(start *initproto.Start, streams stdio, outputSent chan<- s
 	if start.Stdin {
 		go func() {
 			defer ours[unix.Stdin].Close()
-			initproto.Pump(&widener{File: ours[unix.Stdin]}, streams.in)
+			initproto.PumpBulk(&widener{File: ours[unix.Stdin]}, streams.in)
 		}()
 	} else {
 		_ = ours[unix.Stdin].Close()

@@ -19,7 +19,10 @@ import (
 // folder fills a directory and remembers what it put there. It works only
 // while no script runs, so plain paths are safe.
 type folder struct {
-	root   string
+	root string
+	// fd spares each call the walk through the image's root, which on a FUSE
+	// file system is a round trip to another process.
+	fd     int
 	placed map[string]placed
 	seed   maphash.Seed
 	// stamp is every file's time of access and of change.
@@ -45,7 +48,18 @@ type marks struct {
 
 func marksOf(stat *unix.Stat_t) marks { return marks{stat.Ino, stat.Atim, stat.Mtim, stat.Ctim} }
 
-func newFolder(root string) *folder {
+func makeFolder(root string) (*folder, error) {
+	if err := os.Mkdir(root, 0o755); err != nil {
+		return nil, err
+	}
+	return openFolder(root)
+}
+
+func openFolder(root string) (*folder, error) {
+	fd, err := unix.Open(root, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: root, Err: err}
+	}
 	// The stamp lies in the past, so that any later use shows despite the
 	// kernel's coarse clock. It differs between runs of the same second, or
 	// Python would trust a kept .pyc after an edit that kept the source's size.
@@ -53,12 +67,25 @@ func newFolder(root string) *folder {
 	// month agree once in millions of edits.
 	age := 2*time.Second + rand.N(30*24*time.Hour)
 	return &folder{
-		root: root, placed: map[string]placed{}, seed: maphash.MakeSeed(),
+		root: root, fd: fd, placed: map[string]placed{}, seed: maphash.MakeSeed(),
 		stamp: unix.NsecToTimespec(time.Now().Add(-age).UnixNano()),
-	}
+	}, nil
 }
 
 func (f *folder) path(name string) string { return f.root + "/" + name }
+
+func (f *folder) chmod(name string, mode fs.FileMode) error {
+	return unix.Fchmodat(f.fd, name, uint32(mode), 0)
+}
+
+// open opens for reading. The file stays out of Go's poller, which would cost four more system calls.
+func (f *folder) open(name string) (*os.File, error) {
+	fd, err := unix.Openat(f.fd, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
 
 // put makes a clean entry. It replaces whatever is in its way, so nothing is
 // ever written through a link.
@@ -72,24 +99,25 @@ func (f *folder) put(entry filetree.Entry, content io.Reader) error {
 			return err
 		}
 	}
-	record, full := placed{Entry: entry}, f.path(entry.Path)
+	record := placed{Entry: entry}
 	var err error
 	switch entry.Kind {
 	case filetree.Dir:
 		// The owner keeps its rights, since the folder's contents come after it.
 		record.Mode |= 0o700
-		if err = os.Mkdir(full, record.Mode); err == nil || errors.Is(err, fs.ErrExist) {
-			err = os.Chmod(full, record.Mode)
+		if err = unix.Mkdirat(f.fd, entry.Path, uint32(record.Mode)); err == nil || errors.Is(err, fs.ErrExist) {
+			err = f.chmod(entry.Path, record.Mode)
 		}
 	case filetree.Link:
-		err = os.Symlink(entry.Target, full)
+		err = unix.Symlinkat(entry.Target, f.fd, entry.Path)
 	case filetree.File:
-		if err = f.write(&record, content); err != nil {
-			err = &fs.PathError{Op: "write", Path: full, Err: err}
-		}
+		err = f.write(&record, content)
+	}
+	if err != nil {
+		return &fs.PathError{Op: "write", Path: f.path(entry.Path), Err: err}
 	}
 	f.placed[entry.Path] = record
-	return err
+	return nil
 }
 
 func (f *folder) makeParents(name string) error {
@@ -118,8 +146,7 @@ func (f *folder) remove(old placed) error {
 
 // write uses bare descriptors: an os.File costs four more system calls for each of thousands of files.
 func (f *folder) write(record *placed, content io.Reader) error {
-	full := f.path(record.Path)
-	fd, err := unix.Open(full, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+	fd, err := unix.Openat(f.fd, record.Path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return err
 	}
@@ -128,7 +155,7 @@ func (f *folder) write(record *placed, content io.Reader) error {
 		return err
 	}
 	var stat unix.Stat_t
-	err = errors.Join(unix.Fchmod(fd, uint32(record.Mode)), unix.UtimesNano(full, []unix.Timespec{f.stamp, f.stamp}), unix.Fstat(fd, &stat))
+	err = errors.Join(unix.Fchmod(fd, uint32(record.Mode)), unix.UtimesNanoAt(f.fd, record.Path, []unix.Timespec{f.stamp, f.stamp}, 0), unix.Fstat(fd, &stat))
 	record.marks = marksOf(&stat)
 	return err
 }

@@ -81,9 +81,13 @@ func newGuest() (*guest, error) {
 	if err != nil {
 		return nil, err
 	}
+	workspace, err := openFolder(initproto.WorkspaceDir)
+	if err != nil {
+		return nil, err
+	}
 	return &guest{
 		mux: mux, control: bufio.NewWriterSize(mux.Control, 64<<10),
-		launcher: launcher, meter: newMeter(), network: network, workspace: newFolder(initproto.WorkspaceDir),
+		launcher: launcher, meter: newMeter(), network: network, workspace: workspace,
 	}, nil
 }
 
@@ -110,8 +114,7 @@ func (g *guest) serve() error {
 			err = g.reply(&initproto.Ready{})
 		case *initproto.Place:
 			if target = g.workspace; message.Dir != target.root {
-				target = newFolder(message.Dir)
-				if err := os.Mkdir(message.Dir, 0o755); err != nil {
+				if target, err = makeFolder(message.Dir); err != nil {
 					return g.refuse(err)
 				}
 			}

@@ -27,7 +27,7 @@ type launcher struct {
 }
 
 func newLauncher() *launcher {
-	defaults := []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8", "PYTHONUNBUFFERED=1"}
+	defaults := []string{"PATH=/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin", "LANG=C.UTF-8", "PYTHONUNBUFFERED=1"}
 	// Without SHELL, every bash reads the user database as it starts.
 	if unix.Access("/bin/bash", unix.X_OK) == nil {
 		defaults = append(defaults, "SHELL=/bin/bash")

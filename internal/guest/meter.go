@@ -20,15 +20,23 @@ const diskPollInterval = 50 * time.Millisecond
 type meter struct {
 	// The cgroup's files are nil where the runtime shows none, as under gVisor.
 	memoryEvents, memoryPeak, pidsEvents *os.File
-	diskFull                             atomic.Bool
+	// disks holds the writable file systems.
+	disks    []int
+	diskFull atomic.Bool
 }
 
 func newMeter() *meter {
-	return &meter{
+	m := &meter{
 		memoryEvents: openCgroupFile("memory.events", "memory/memory.oom_control"),
 		memoryPeak:   openCgroupFile("memory.peak", "memory/memory.max_usage_in_bytes"),
 		pidsEvents:   openCgroupFile("pids.events", "pids/pids.events"),
 	}
+	for _, dir := range []string{initproto.WorkspaceDir, initproto.TempDir, initproto.SkillsDir, initproto.SharedMemDir} {
+		if fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+			m.disks = append(m.disks, fd)
+		}
+	}
+	return m
 }
 
 func openCgroupFile(v2, v1 string) *os.File {
@@ -76,9 +84,9 @@ func (m *meter) read(exit *initproto.Exit) {
 }
 
 func (m *meter) checkDisk() {
-	for _, dir := range [...]string{initproto.WorkspaceDir, initproto.TempDir, initproto.SkillsDir, initproto.SharedMemDir} {
+	for _, fd := range m.disks {
 		var disk unix.Statfs_t
-		if unix.Statfs(dir, &disk) == nil && (disk.Blocks > 0 && disk.Bavail == 0 || disk.Files > 0 && disk.Ffree == 0) {
+		if unix.Fstatfs(fd, &disk) == nil && (disk.Blocks > 0 && disk.Bavail == 0 || disk.Files > 0 && disk.Ffree == 0) {
 			m.diskFull.Store(true)
 		}
 	}

@@ -1,7 +1,9 @@
 package guest
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"time"
 
@@ -54,11 +56,12 @@ func (w *widener) Write(p []byte) (int, error) {
 // waking up for each piece costs far more than copying it. So during a flood it
 // lets the pipe fill between reads. A trickle is passed on at once.
 type gatherer struct {
-	file *os.File
-	// blocking means that file has left Go's poller, which wakes at every write.
-	blocking bool
-	since    time.Time
-	arrived  int
+	// During a flood file is nil and bare is the pipe, which has then left Go's
+	// poller: that wakes at every write.
+	file    *os.File
+	bare    int
+	since   time.Time
+	arrived int
 	// drained means that the last read emptied the pipe.
 	drained bool
 }
@@ -68,31 +71,51 @@ func (g *gatherer) Read(p []byte) (int, error) {
 	if time.Since(g.since) > floodPeriod {
 		g.since, g.arrived = time.Now(), 0
 	}
-	if flood && !g.blocking {
-		if err := g.block(); err != nil {
+	if flood && g.file != nil {
+		if err := g.leavePoller(); err != nil {
 			return 0, err
 		}
 	}
-	if flood && g.drained {
-		time.Sleep(gatherPause)
-	}
-	n, err := g.file.Read(p)
+	n, err := g.read(p)
 	g.arrived, g.drained = g.arrived+n, n < len(p)
 	return n, err
 }
 
-func (g *gatherer) block() error {
-	fd, err := unix.FcntlInt(g.file.Fd(), unix.F_DUPFD_CLOEXEC, 3)
-	if err == nil {
-		err = unix.SetNonblock(fd, false)
+func (g *gatherer) read(p []byte) (int, error) {
+	for g.file == nil {
+		if g.drained {
+			time.Sleep(gatherPause)
+		}
+		switch n, err := unix.Read(g.bare, p); {
+		case errors.Is(err, unix.EAGAIN) && g.drained:
+			g.file, g.arrived = os.NewFile(uintptr(g.bare), "pipe"), 0
+		case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR):
+			g.drained = true
+		case err != nil:
+			return 0, err
+		case n == 0:
+			return 0, io.EOF
+		default:
+			return n, nil
+		}
 	}
-	if err != nil {
+	return g.file.Read(p)
+}
+
+func (g *gatherer) leavePoller() (err error) {
+	// Fd leaves a descriptor non-blocking if NewFile found it so.
+	if g.bare, err = unix.FcntlInt(g.file.Fd(), unix.F_DUPFD_CLOEXEC, 3); err != nil {
 		return err
 	}
-	widen(fd)
+	widen(g.bare)
 	_ = g.file.Close()
-	g.file, g.blocking = os.NewFile(uintptr(fd), "pipe"), true
+	g.file = nil
 	return nil
 }
 
-func (g *gatherer) Close() error { return g.file.Close() }
+func (g *gatherer) Close() error {
+	if g.file == nil {
+		return unix.Close(g.bare)
+	}
+	return g.file.Close()
+}

@@ -20,9 +20,10 @@ func shield() error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("become undumpable: %w", err)
 	}
-	// One thread waits for children while another moves bytes. The image's ENV
+	// With a second processor idle, the runtime's monitor would interrupt the
+	// script every 100 µs for the first 10 ms of the wait for it. The image's ENV
 	// is for scripts, and must not tune the init.
-	runtime.GOMAXPROCS(2)
+	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(100)
 	reserveThreads()
 	return dropSignalHandlers()

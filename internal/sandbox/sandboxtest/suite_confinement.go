@@ -23,6 +23,18 @@ func confinementCases() []testCase {
 				h.Prints(t, Bash(`find /workspace /skills /tmp /dev/shm -type f; touch a /skills/a ~/a /dev/shm/a`), "")
 			}
 		}},
+		{"a rehearsal leaves no trace", func(t *testing.T, h Harness) {
+			h.Pool.Keep(h.Spec, 1)
+			defer h.Pool.Keep(h.Spec, 0)
+			// The first may have been started for an earlier caller, and so not have rehearsed.
+			for range 2 {
+				Eventually(t, "a container is warm", func() bool { return h.Pool.Stats().Warm > 0 })
+				ran := h.Prints(t, Bash(`find /workspace /skills /tmp /dev/shm -mindepth 1`), "/tmp/home\n")
+				if !ran.Warm || len(ran.Changed) > 0 {
+					t.Errorf("warm=%v, changed: %v", ran.Warm, ran.Changed)
+				}
+			}
+		}},
 		{"seccomp is tighter than Docker's", func(t *testing.T, h Harness) {
 			h.Prints(t, Python(`
 import ctypes, errno, socket
