@@ -15,6 +15,7 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/codec"
 )
 
 // conn adds the caller's identity to each call, and turns its error into a fault.
@@ -32,7 +33,7 @@ func (c *conn) Invoke(ctx context.Context, method string, request, response any,
 }
 
 func (c *conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	options = append([]grpc.CallOption{grpc.MaxCallRecvMsgSize(maxResponseBytes)}, options...)
+	options = append([]grpc.CallOption{grpc.MaxCallRecvMsgSize(maxResponseBytes), grpc.ForceCodecV2(codec.Proto())}, options...)
 	opened, err := c.inner.NewStream(c.identify(ctx), desc, method, options...)
 	if err != nil {
 		return nil, c.toFault(err, method, false)

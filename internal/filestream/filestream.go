@@ -12,11 +12,12 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/codec"
 	"github.com/skilld/skilld/internal/filetree"
 )
 
 // ChunkBytes is the most data that Send puts in one chunk.
-const ChunkBytes = 256 << 10
+const ChunkBytes = codec.ChunkBytes
 
 // ToProto describes an entry, without its content.
 func ToProto(entry filetree.Entry) *skilldv1.File {

@@ -20,6 +20,7 @@ import (
 	"github.com/skilld/skilld/fault"
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/auth"
+	"github.com/skilld/skilld/internal/codec"
 	"github.com/skilld/skilld/internal/runner"
 	"github.com/skilld/skilld/internal/telemetry"
 	"github.com/skilld/skilld/internal/toolfront"
@@ -79,6 +80,7 @@ func New(parts Parts) (*API, error) {
 // NewServer returns a server with every service. Without secure, it speaks plain HTTP/2.
 func (a *API) NewServer(trust Trust, secure *tls.Config) *grpc.Server {
 	options := []grpc.ServerOption{
+		grpc.ForceServerCodecV2(codec.Proto()),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.MaxConcurrentStreams(streamsPerConnection),
 		grpc.MaxHeaderListSize(maxMetadataBytes),
@@ -91,6 +93,8 @@ func (a *API) NewServer(trust Trust, secure *tls.Config) *grpc.Server {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 20 * time.Second, MaxConnectionIdle: time.Hour}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),
+		// A call that finds a worker free needs no new stack. The others get their own goroutines.
+		grpc.NumStreamWorkers(2),
 	}
 	// All tenants share the front's one connection. Each has its own bound.
 	if trust == trustFront {

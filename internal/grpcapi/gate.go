@@ -119,6 +119,7 @@ func (g *gate) received(c *call, request any) error {
 
 // pass takes one call through the steps that all calls share, in order.
 func (g *gate) pass(ctx context.Context, method string, handle func(context.Context, *call) error) error {
+	growStack()
 	began := time.Now()
 	ctx = g.Telemetry.StartCall(ctx, method)
 	c := &call{id: rand.Text(), action: path.Base(method), rule: ruleFor(method)}

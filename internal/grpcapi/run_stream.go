@@ -7,8 +7,12 @@ import (
 	"io"
 	"sync"
 
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/skilld/skilld/fault"
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/codec"
 	"github.com/skilld/skilld/internal/filestream"
 	"github.com/skilld/skilld/internal/runner"
 )
@@ -29,9 +33,9 @@ func (s *skillService) StreamScript(stream v1.SkillService_StreamScriptServer) e
 		return err
 	}
 	if start.StreamedFiles > 0 {
-		request.Inputs.Streamed = filestream.ReceiveCount(chunksFrom(ctx, stream.Recv), int(start.StreamedFiles))
+		request.Inputs.Streamed = filestream.ReceiveCount(chunksFrom(ctx, receiveBulk(stream, fileMessage, fileField, dataField)), int(start.StreamedFiles))
 	}
-	request.Stdin = io.MultiReader(bytes.NewReader(start.Run.Stdin), &stdinReader{recv: stream.Recv, fail: fail})
+	request.Stdin = io.MultiReader(bytes.NewReader(start.Run.Stdin), &stdinReader{recv: receiveBulk(stream, stdinMessage, stdinField), fail: fail})
 
 	// Output may wait on the caller for as long as the script may run, which the sandbox enforces.
 	request.Stdout, request.Stderr = sendWriter(stream.Send, stdoutMessage), sendWriter(stream.Send, stderrMessage)
@@ -64,6 +68,31 @@ func (s *skillService) StreamScript(stream v1.SkillService_StreamScriptServer) e
 	}
 	listPaths(response, defaultResponseBytes, unsent, result)
 	return send(&v1.StreamScriptResponse{Part: &v1.StreamScriptResponse_Result{Result: response}})
+}
+
+// The numbers of StreamScriptRequest's fields, and of FileChunk's.
+const fileField, stdinField, dataField = 2, 3, 2
+
+// receiveBulk is the stream's Recv, except that the bytes at the end of path are
+// valid only until its next call.
+func receiveBulk(stream grpc.ServerStream, wrap func([]byte) *v1.StreamScriptRequest, path ...protowire.Number) func() (*v1.StreamScriptRequest, error) {
+	bulk := &codec.Bulk{Path: path}
+	return func() (*v1.StreamScriptRequest, error) {
+		other := &v1.StreamScriptRequest{}
+		bulk.Other = other
+		if err := stream.RecvMsg(bulk); err != nil || bulk.Data == nil {
+			return other, err
+		}
+		return wrap(bulk.Data), nil
+	}
+}
+
+func fileMessage(data []byte) *v1.StreamScriptRequest {
+	return &v1.StreamScriptRequest{Part: &v1.StreamScriptRequest_File{File: &v1.FileChunk{Data: data}}}
+}
+
+func stdinMessage(data []byte) *v1.StreamScriptRequest {
+	return &v1.StreamScriptRequest{Part: &v1.StreamScriptRequest_Stdin{Stdin: data}}
 }
 
 func stdoutMessage(data []byte) *v1.StreamScriptResponse {

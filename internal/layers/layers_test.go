@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"internal/daemon", "internal/cli"},
 	{"internal/config", "internal/grpcapi"},
 	{"internal/mcpfront", "internal/toolfront", "toolkit", "internal/localdir", "internal/lockfile"},
-	{"client", "internal/filestream", "gen"},
+	{"client", "internal/filestream", "internal/codec", "gen"},
 	{"internal/runner"},
 	{"internal/catalog", "internal/depenv", "internal/telemetry"},
 	{

@@ -1,0 +1,86 @@
+// Package codec encodes the API's messages as gRPC's own codec does, in buffers
+// that suit a stream of chunks. gRPC's clears 1 MiB for every message of over
+// 32 KiB, at each end.
+package codec
+
+import (
+	"fmt"
+	"sync"
+
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	// ChunkBytes is the most data that belongs in one message of a stream.
+	ChunkBytes = 256 << 10
+
+	// Messages of these sizes use the pool. The largest leaves room for a file's description.
+	minPooled, maxPooled = 32 << 10, ChunkBytes + 16<<10
+)
+
+// Proto is the codec for both ends of a connection. Either end may use gRPC's instead.
+func Proto() encoding.CodecV2 { return protobuf{} }
+
+type protobuf struct{}
+
+func (protobuf) Name() string { return "proto" }
+
+func (protobuf) Marshal(value any) (mem.BufferSlice, error) {
+	message, err := asMessage(value)
+	if err != nil {
+		return nil, err
+	}
+	size := proto.Size(message)
+	pool := poolFor(size)
+	buffer := pool.Get(size)
+	if *buffer, err = (proto.MarshalOptions{UseCachedSize: true}).MarshalAppend((*buffer)[:0], message); err != nil {
+		return nil, err
+	}
+	return mem.BufferSlice{mem.NewBuffer(buffer, pool)}, nil
+}
+
+func (protobuf) Unmarshal(data mem.BufferSlice, value any) error {
+	if bulk, ok := value.(*Bulk); ok {
+		return bulk.unmarshal(data)
+	}
+	message, err := asMessage(value)
+	if err != nil {
+		return err
+	}
+	whole := data.MaterializeToBuffer(poolFor(data.Len()))
+	defer whole.Free()
+	return proto.Unmarshal(whole.ReadOnlyData(), message)
+}
+
+func asMessage(value any) (proto.Message, error) {
+	message, ok := value.(proto.Message)
+	if !ok {
+		return nil, fmt.Errorf("%T is no protobuf message", value)
+	}
+	return message, nil
+}
+
+func poolFor(size int) mem.BufferPool {
+	switch {
+	case mem.IsBelowBufferPoolingThreshold(size):
+		return mem.NopBufferPool{}
+	case size > minPooled && size <= maxPooled:
+		return chunkPool{}
+	}
+	return mem.DefaultBufferPool()
+}
+
+var chunks = sync.Pool{New: func() any { return new(make([]byte, maxPooled)) }}
+
+// chunkPool does not clear its buffers: both of their uses overwrite all that they pass on.
+type chunkPool struct{}
+
+func (chunkPool) Get(size int) *[]byte {
+	buffer := chunks.Get().(*[]byte)
+	*buffer = (*buffer)[:size]
+	return buffer
+}
+
+func (chunkPool) Put(buffer *[]byte) { chunks.Put(buffer) }
