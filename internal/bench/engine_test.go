@@ -53,12 +53,25 @@ func keepContainer(b *testing.B, args ...string) string {
 
 // engineAPI spares the baselines that go through it the cost of Docker's CLI.
 var engineAPI = &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-	socket := strings.TrimPrefix(cmp.Or(os.Getenv("DOCKER_HOST"), "/var/run/docker.sock"), "unix://")
-	return new(net.Dialer).DialContext(ctx, "unix", socket)
+	return dialEngine(ctx)
 }}}
 
+// tunedEngineAPI has the send buffer that skilld gives its own streams.
+var tunedEngineAPI = &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+	conn, err := dialEngine(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return conn, conn.(*net.UnixConn).SetWriteBuffer(1 << 20)
+}}}
+
+func dialEngine(ctx context.Context) (net.Conn, error) {
+	socket := strings.TrimPrefix(cmp.Or(os.Getenv("DOCKER_HOST"), "/var/run/docker.sock"), "unix://")
+	return new(net.Dialer).DialContext(ctx, "unix", socket)
+}
+
 // askEngine returns the response's body, which after an upgrade is the stream itself.
-func askEngine(path string, body any, upgrade bool) (io.ReadCloser, error) {
+func askEngine(api *http.Client, path string, body any, upgrade bool) (io.ReadCloser, error) {
 	var encoded bytes.Buffer
 	if body != nil {
 		if err := json.NewEncoder(&encoded).Encode(body); err != nil {
@@ -74,7 +87,7 @@ func askEngine(path string, body any, upgrade bool) (io.ReadCloser, error) {
 		request.Header.Set("Connection", "Upgrade")
 		request.Header.Set("Upgrade", "tcp")
 	}
-	response, err := engineAPI.Do(request)
+	response, err := api.Do(request)
 	if err != nil {
 		return nil, err
 	}
@@ -96,8 +109,8 @@ func copyFrame(to io.Writer, stream *bufio.Reader) (int64, error) {
 }
 
 // attach returns a container's stdin and its output's frames.
-func attach(b *testing.B, container string) (io.ReadWriteCloser, *bufio.Reader) {
-	attached, err := askEngine("/containers/"+container+"/attach?stream=1&stdin=1&stdout=1", nil, true)
+func attach(b *testing.B, api *http.Client, container string) (io.ReadWriteCloser, *bufio.Reader) {
+	attached, err := askEngine(api, "/containers/"+container+"/attach?stream=1&stdin=1&stdout=1", nil, true)
 	must(b, err)
 	b.Cleanup(func() { attached.Close() })
 	return attached.(io.ReadWriteCloser), bufio.NewReaderSize(attached, 256<<10)
@@ -107,7 +120,7 @@ func attach(b *testing.B, container string) (io.ReadWriteCloser, *bufio.Reader) 
 // already. No run through the engine can do less.
 func waitingShell(b *testing.B, mount string) func(argv []string) (string, error) {
 	const end = "\x00"
-	stdin, frames := attach(b, keepContainer(b, "--volume", mount, "--workdir", "/workspace", "--env", "SHELL=/bin/bash", "--env", "LANG=C.UTF-8", images.Runtime, "sh"))
+	stdin, frames := attach(b, engineAPI, keepContainer(b, "--volume", mount, "--workdir", "/workspace", "--env", "SHELL=/bin/bash", "--env", "LANG=C.UTF-8", images.Runtime, "sh"))
 	return func(argv []string) (string, error) {
 		defer time.AfterFunc(time.Minute, func() { stdin.Close() }).Stop()
 		var stdout strings.Builder
@@ -120,7 +133,7 @@ func waitingShell(b *testing.B, mount string) func(argv []string) (string, error
 }
 
 func execIn(container string, argv []string) (string, error) {
-	created, err := askEngine("/containers/"+container+"/exec", map[string]any{"Cmd": argv, "AttachStdout": true}, false)
+	created, err := askEngine(engineAPI, "/containers/"+container+"/exec", map[string]any{"Cmd": argv, "AttachStdout": true}, false)
 	if err != nil {
 		return "", err
 	}
@@ -129,7 +142,7 @@ func execIn(container string, argv []string) (string, error) {
 	if err := json.NewDecoder(created).Decode(&process); err != nil {
 		return "", err
 	}
-	stream, err := askEngine("/exec/"+process.ID+"/start", struct{}{}, true)
+	stream, err := askEngine(engineAPI, "/exec/"+process.ID+"/start", struct{}{}, true)
 	if err != nil {
 		return "", err
 	}

@@ -1,8 +1,6 @@
 package bench
 
 import (
-	"fmt"
-	"testing"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -10,35 +8,57 @@ import (
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
 )
 
-// BenchmarkPhases says where a run's time goes, by the timings in its result.
-func BenchmarkPhases(b *testing.B) {
-	phases := []string{"resolve", "queue", "container", "setup", "script", "collect"}
-	table := results.table("Where a warm run's time goes (p50 in ms)", append(append([]string{""}, phases...), "gRPC and audit")...)
-	for _, backend := range backends() {
-		s := startSkilld(b, backend, "")
-		var last *v1.Timings
-		c := s.overGRPC(nil, func(result *v1.RunScriptResponse) error {
-			last = result.GetTimings()
-			return nil
-		})
-		for _, w := range workloads[:2] {
-			var whole samples
-			parts := make([]samples, len(phases)+1)
-			for round := range sized(*rounds/4, 1) {
-				time.Sleep(pause)
-				whole.take(b, func() error { return c.try(w) })
-				for i, part := range []*durationpb.Duration{last.Resolve, last.Queue, last.Container, last.Setup, last.Script, last.Collect} {
-					parts[i] = append(parts[i], part.AsDuration())
-				}
-				parts[len(phases)] = append(parts[len(phases)], whole[round]-last.Total.AsDuration())
-				s.settle()
-			}
-			row := []string{fmt.Sprintf("%s, %s", c.name, w.name)}
-			for _, part := range parts {
+// phaseLog says where runs' time went, by the timings in their results.
+type phaseLog struct {
+	last *v1.Timings
+	// parts holds, for each workload, the samples of each phase.
+	parts map[string][]samples
+}
+
+func phaseNames() []string {
+	return []string{"resolve", "queue", "container", "setup", "script", "collect", "gRPC and audit"}
+}
+
+// watch returns a contender for warm runs, whose phases it logs.
+func (l *phaseLog) watch(s skilld) contender {
+	l.parts = map[string][]samples{}
+	c := s.overGRPC(nil, func(result *v1.RunScriptResponse) error {
+		l.last = result.GetTimings()
+		return wasWarm(true)(result)
+	})
+	run := c.run
+	c.run = func(w workload, args []string) (string, error) {
+		began := time.Now()
+		stdout, err := run(w, args)
+		if err == nil {
+			l.add(w.name, time.Since(began))
+		}
+		return stdout, err
+	}
+	return c
+}
+
+func (l *phaseLog) add(workload string, whole time.Duration) {
+	if l.parts[workload] == nil {
+		l.parts[workload] = make([]samples, len(phaseNames()))
+	}
+	last, parts := l.last, l.parts[workload]
+	for i, part := range []*durationpb.Duration{
+		last.Resolve, last.Queue, last.Container, last.Setup, last.Script, last.Collect, durationpb.New(whole - last.Total.AsDuration()),
+	} {
+		parts[i] = append(parts[i], part.AsDuration())
+	}
+}
+
+func reportPhases(daemons []skilld, logs []phaseLog) {
+	table := results.table("Where a warm run's time goes (p50 in ms)", append([]string{""}, phaseNames()...)...)
+	for i, s := range daemons {
+		for _, w := range workloads {
+			row := []string{s.name() + ", " + w.name}
+			for _, part := range logs[i].parts[w.name] {
 				row = append(row, millis(part.median()))
 			}
 			table.add(row...)
 		}
-		s.stop()
 	}
 }

@@ -96,12 +96,14 @@ func (c contender) peak() string {
 }
 
 func benchmarkWarm(b *testing.B, contenders []contender, daemons []skilld) {
-	for _, s := range daemons {
-		contenders = append(contenders, s.overGRPC(nil, wasWarm(true)))
+	phases := make([]phaseLog, len(daemons))
+	for i, s := range daemons {
+		contenders = append(contenders, phases[i].watch(s))
 	}
 	cli := daemons[0].throughSkillctl()
 	contenders = append(contenders, cli)
 	warm := oneAtATime(b, "Warm", contenders, sized(*rounds, 1))
+	reportPhases(daemons, phases)
 
 	bash, python := warm.of(dockerRunName, "bash"), warm.of(dockerRunName, "Python")
 	for _, s := range daemons {

@@ -3,6 +3,7 @@ package bench
 import (
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -40,7 +41,7 @@ var transfers = []transfer{
 // stream, on which a waiting container does the same work.
 func BenchmarkTransfer(b *testing.B) {
 	size := sized[int64](200e6, 1e6)
-	table := results.table(fmt.Sprintf("Moving %d MB (MB/s, median of %d)", size/1e6, sized(5, 1)), "", "Raw attach")
+	table := results.table(fmt.Sprintf("Moving %d MB (MB/s, median of %d)", size/1e6, sized(5, 1)), "", "Raw attach", "Raw, with a 1 MiB send buffer")
 	var daemons []*daemon
 	for _, backend := range backends() {
 		s := skilld{daemon: startDaemon(b, backend, "")}
@@ -53,16 +54,17 @@ func BenchmarkTransfer(b *testing.B) {
 	}
 	rate := func(taken samples) string { return figure(float64(size) / 1e6 / taken.median().Seconds()) }
 	for i, t := range transfers {
-		raw, ours := samples{}, make([]samples, len(daemons))
+		raw, tuned, ours := samples{}, samples{}, make([]samples, len(daemons))
 		for range sized(5, 1) {
-			raw = append(raw, t.overAttach(b, size))
+			raw = append(raw, t.overAttach(b, engineAPI, size))
+			tuned = append(tuned, t.overAttach(b, tunedEngineAPI, size))
 			for j, d := range daemons {
 				d.settle()
 				ours[j].take(b, func() error { return t.through(d, fmt.Sprintf("%d.sh", i), size) })
 				d.settle()
 			}
 		}
-		row := []string{t.name, rate(raw)}
+		row := []string{t.name, rate(raw), rate(tuned)}
 		for j, d := range daemons {
 			row = append(row, rate(ours[j]), fmt.Sprintf("%.0f MiB", d.peakMiB()))
 		}
@@ -103,7 +105,7 @@ func (t transfer) check(printed string, arrived, size int64) error {
 	return nil
 }
 
-func (t transfer) overAttach(b *testing.B, size int64) time.Duration {
+func (t transfer) overAttach(b *testing.B, api *http.Client, size int64) time.Duration {
 	script := t.script
 	if t.file && t.inward {
 		script = `head -c "$1" >big; ` + script
@@ -112,7 +114,7 @@ func (t transfer) overAttach(b *testing.B, size int64) time.Duration {
 	}
 	// It waits for a line first, and stays until its output has been read.
 	id := keepContainer(b, "--tmpfs", "/tmp", "--workdir", "/tmp", images.Runtime, "bash", "-c", "read; "+script+"; rm -f big; read", "bash", fmt.Sprint(size))
-	stdin, frames := attach(b, id)
+	stdin, frames := attach(b, api, id)
 	defer time.AfterFunc(time.Minute, func() { stdin.Close() }).Stop()
 
 	began := time.Now()
