@@ -94,7 +94,7 @@ func TestRuns(t *testing.T) {
 	c.call("list_workspace_files", object{"offset": offsetIn(t, c.call("list_workspace_files", "").Text)}, `"z"`)
 
 	for range 3 {
-		c.eval("yes | head -c 5000000; seq 9999 >&2", "For its first 4MiB")
+		c.eval("yes | head -c 5000000; seq 9999 >&2", "For its first 4.0 MiB")
 	}
 	if saved := strings.Count(c.call("list_workspace_files", object{"path": ".tool-output"}).Text, ".std"); saved != 4 {
 		t.Errorf("%d outputs are kept, want 4", saved)

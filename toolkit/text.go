@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/docker/go-units"
+	"github.com/dustin/go-humanize"
 
 	"github.com/skilld/skilld/internal/skill"
 )
@@ -71,7 +71,7 @@ func toText(data []byte) string { return strings.ToValidUTF8(string(data), "\uFF
 
 func isBinary(data []byte) bool { return bytes.IndexByte(data, 0) >= 0 }
 
-func size(count int64) string { return units.BytesSize(float64(count)) }
+func size(count int64) string { return humanize.IBytes(uint64(max(count, 0))) }
 
 // imageType returns the media type of data that starts a picture that models can see.
 func imageType(data []byte) (string, bool) {
