@@ -94,3 +94,13 @@ func TestSecretIsInNoNameThatComesBack(t *testing.T) {
 		t.Errorf("the workspace has %v, error %v", listed, err)
 	}
 }
+
+func TestFileMovedToASecretNameIsNotDeleted(t *testing.T) {
+	d := startGranted(t, evalScript, "", "secrets: [TOKEN], workspace: true")
+	run(t, d.Client, eval("echo only copy >report; mkdir dir; touch dir/x", in("w")))
+	got := run(t, d.Client, eval("mv report $TOKEN.txt; rm -r dir; touch dir", in("w")))
+	if len(got.DeletedPaths) != 1 || got.DeletedPaths[0] != "dir/x" || len(got.SkippedFiles) != 2 || got.SkippedFiles[1].Path != "report" {
+		t.Errorf("response = %v", got)
+	}
+	prints(t, d.Client, eval("cat report", in("w")), "only copy\n")
+}

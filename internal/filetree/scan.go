@@ -18,6 +18,9 @@ type Skipped struct {
 	Why  string
 }
 
+// WhyNotDeleted is the reason for a deletion that may be one half of a move.
+const WhyNotDeleted = "not deleted, since it may have been moved to a path that is skipped"
+
 // ScanOptions bounds and filters a scan.
 type ScanOptions struct {
 	Limits Limits

@@ -36,7 +36,7 @@ type scan struct {
 	missing     map[string]placed
 	skipped     []filetree.Skipped
 	moreSkipped int
-	// stranded means that content was skipped for its name. It may have been moved there.
+	// stranded means that content was skipped. It may have been moved there.
 	stranded bool
 }
 
@@ -74,27 +74,20 @@ func (f *folder) sendChanges(w io.Writer, maxBytes int64) error {
 	}
 
 	budget := initproto.NewBudget(maxBytes)
+	s.admit(budget)
 	replaced := map[string]bool{}
 	for _, change := range s.changes {
-		replaced[change.Path] = change.Kind != filetree.Dir
+		replaced[change.Path] = change.admitted && change.Kind != filetree.Dir
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.missing)) {
 		// Parents sort first, so this reaches all that lay in a folder which is now a file.
 		replaced[name] = replaced[path.Dir(name)]
 		if s.stranded && !replaced[name] {
-			s.skip(name, "not deleted, since it may have been moved to a name that is skipped")
+			s.skip(name, filetree.WhyNotDeleted)
 		} else if !budget.Spend(filetree.Entry{Path: name}) {
 			s.skip(name, whyTooLarge)
 		} else if err := initproto.Send(w, &initproto.Deleted{Path: name}); err != nil {
 			return err
-		}
-	}
-	// Ordinary files come first, so that a sparse giant cannot crowd them out.
-	for _, inflated := range []bool{false, true} {
-		for i := range s.changes {
-			if change := &s.changes[i]; change.inflated == inflated {
-				change.admitted = budget.Spend(change.Entry)
-			}
 		}
 	}
 	for _, change := range s.changes {
@@ -113,6 +106,18 @@ func (f *folder) sendChanges(w io.Writer, maxBytes int64) error {
 	return nil
 }
 
+// admit takes ordinary files first, so that a sparse giant cannot crowd them out.
+func (s *scan) admit(budget *initproto.Budget) {
+	for _, inflated := range []bool{false, true} {
+		for i := range s.changes {
+			if change := &s.changes[i]; change.inflated == inflated {
+				change.admitted = budget.Spend(change.Entry)
+				s.stranded = s.stranded || !change.admitted && change.Size > 0
+			}
+		}
+	}
+}
+
 func (s *scan) skip(name, why string) {
 	if len(s.skipped) == initproto.MaxSkipped-1 {
 		s.moreSkipped++
@@ -126,7 +131,7 @@ func (s *scan) visit(name string) {
 	entry, why := s.describe(name, &stat)
 	if why != "" {
 		s.skip(name, why)
-		s.stranded = s.stranded || why == whyBadName && stat.Size > 0 && stat.Mode&unix.S_IFMT != unix.S_IFLNK
+		s.stranded = s.stranded || why == whyBadName && s.holdsContent(name, &stat)
 		return
 	}
 	old, existed := s.missing[name]
@@ -156,6 +161,14 @@ func (s *scan) visit(name string) {
 	for _, child := range children {
 		s.visit(path.Join(name, child))
 	}
+}
+
+func (s *scan) holdsContent(name string, stat *unix.Stat_t) bool {
+	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+		names, err := s.listNames(name)
+		return err != nil || len(names) > 0
+	}
+	return stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Size > 0
 }
 
 // describe returns the entry at name, or why a tree cannot hold it.

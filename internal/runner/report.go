@@ -23,7 +23,8 @@ const (
 func (r *run) report(ended sandbox.Result, lastStdout, lastStderr []byte) {
 	result, mask := &r.result, r.secrets.mask
 	result.Outcome, result.ExitCode, result.Signal = ended.Outcome, ended.ExitCode, ended.Signal
-	result.Deleted, result.Skipped, result.ChangesLost = ended.Deleted, append(result.Skipped, ended.Skipped...), ended.ChangesLost
+	result.Deleted = r.safeDeletions(ended.Deleted)
+	result.Skipped, result.ChangesLost = append(result.Skipped, ended.Skipped...), ended.ChangesLost
 	for i, skipped := range result.Skipped {
 		result.Skipped[i] = filetree.Skipped{Path: mask.Apply(skipped.Path), Why: mask.Apply(skipped.Why)}
 	}

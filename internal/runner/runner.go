@@ -85,7 +85,9 @@ type run struct {
 	// screen is nil unless the run is locked.
 	screen *screen
 
-	started    bool
+	started bool
+	// stranded means that content was skipped for a secret in its name.
+	stranded   bool
 	result     Result
 	phaseStart time.Time
 	releases   []func()

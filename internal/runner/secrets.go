@@ -80,8 +80,34 @@ func (r *run) skipsSecretName(entry filetree.Entry) bool {
 	if !r.secrets.inName(entry.Path) && !r.secrets.inName(entry.Target) {
 		return false
 	}
-	if len(r.result.Skipped) < initproto.MaxSkipped && !r.secrets.inName(path.Dir(entry.Path)) {
-		r.result.Skipped = append(r.result.Skipped, filetree.Skipped{Path: entry.Path, Why: "its name or target holds a secret"})
+	r.stranded = r.stranded || entry.Size > 0
+	if !r.secrets.inName(path.Dir(entry.Path)) {
+		r.skip(entry.Path, "its name or target holds a secret")
 	}
 	return true
+}
+
+// safeDeletions leaves out those that may be one half of a move to a secret
+// name. What lay in a folder that is now a file goes in any case.
+func (r *run) safeDeletions(deleted []string) []string {
+	if !r.stranded {
+		return deleted
+	}
+	replaced := map[string]bool{}
+	for _, entry := range r.result.Changed {
+		replaced[entry.Path] = entry.Kind != filetree.Dir
+	}
+	return slices.DeleteFunc(deleted, func(name string) bool {
+		// Parents come first.
+		if replaced[name] = replaced[path.Dir(name)]; !replaced[name] {
+			r.skip(name, filetree.WhyNotDeleted)
+		}
+		return !replaced[name]
+	})
+}
+
+func (r *run) skip(name, why string) {
+	if len(r.result.Skipped) < initproto.MaxSkipped {
+		r.result.Skipped = append(r.result.Skipped, filetree.Skipped{Path: name, Why: why})
+	}
 }

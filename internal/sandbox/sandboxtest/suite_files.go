@@ -37,12 +37,14 @@ func fileCases() []testCase {
 	return []testCase{
 		{"only changes come back", onlyChangesComeBack},
 		{"odd files are skipped or kept as data", oddFiles},
-		{"what is moved to a name that is skipped is not deleted", func(t *testing.T, h Harness) {
+		{"what is moved and then skipped is not deleted", func(t *testing.T, h Harness) {
 			for move, want := range map[string]string{
 				`mv a $'\xff'`:                     "dir/sub dir/sub/x",
 				`mkdir $'\xff'; mv a $'\xff'/a`:    "dir/sub dir/sub/x",
 				`cp a $'\xff'; rm a`:               "dir/sub dir/sub/x",
 				`touch $'\xff'; mkfifo pipe; rm a`: "a dir/sub dir/sub/x",
+				`mkdir $'\xff'; rm a`:              "a dir/sub dir/sub/x",
+				`mv a b; truncate -s 1T b`:         "dir/sub dir/sub/x",
 			} {
 				job := Bash(move + "; rm -r dir; touch dir")
 				job.Workspace = filetree.FromMap(map[string]string{"a": "only copy", "dir/sub/x": ""})
