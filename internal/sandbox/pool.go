@@ -55,6 +55,8 @@ type Pool struct {
 	removing map[*session]struct{}
 	// quietAt is when background work will no longer compete with a run.
 	quietAt time.Time
+	// removeBy is when the retired containers stop waiting for runs in progress.
+	removeBy time.Time
 	// checkAt is when images are next looked at, and the engine swept if needsSweep.
 	checkAt              time.Time
 	checking, needsSweep bool
@@ -252,6 +254,9 @@ func (p *Pool) retire(s *session, lazily bool) {
 
 // dispose queues a session's container for removal. It needs p.mu.
 func (p *Pool) dispose(sessions ...*session) {
+	if len(p.retired) == 0 {
+		p.removeBy = time.Now().Add(removalPatience)
+	}
 	p.retired = append(p.retired, sessions...)
 	p.nudge()
 }

@@ -199,6 +199,32 @@ func TestRefillsLeaveTheProcessorToARunInProgress(t *testing.T) {
 	})
 }
 
+func TestRemovalsLeaveTheProcessorToARunInProgress(t *testing.T) {
+	withPool(t, PoolOptions{}, func(t *testing.T, pool *Pool, _ *fakeBackend) {
+		spec := specOf("a")
+		long, err := pool.Take(t.Context(), spec, "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		expect := func(when string, after time.Duration, want int) {
+			t.Helper()
+			if pause(after); pool.Stats().Removing != want {
+				t.Errorf("%s: %+v, want %d to await removal", when, pool.Stats(), want)
+			}
+		}
+		burst(t, pool, spec, 1)
+		expect("during a run", removalPatience/2, 1)
+		expect("when that run goes on", removalPatience, 0)
+
+		pool.Keep(spec, maxBacklog)
+		pause(time.Minute)
+		burst(t, pool, spec, maxBacklog)
+		expect("when they pile up", removalPatience/2, maxBacklog/2-1)
+		long.Discard()
+		expect("once the run has ended", 2*quietPeriod, 0)
+	})
+}
+
 func TestDiscardOutwaitsARemovalAndARefill(t *testing.T) {
 	withPool(t, PoolOptions{}, func(t *testing.T, pool *Pool, backend *fakeBackend) {
 		backend.removals = make(chan struct{})

@@ -146,6 +146,8 @@ func (p *Pool) dropPrepared(unwanted func(*preparation) bool) {
 		entry.cancel()
 		if entry.session != nil {
 			delete(p.busy, entry.session)
+			// Its workspace's memory must not wait for the removal.
+			entry.session.hangUp()
 			p.dispose(entry.session)
 		}
 		return true

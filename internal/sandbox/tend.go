@@ -20,7 +20,9 @@ const (
 	// refillPatience is how long a pool that is still half full leaves the
 	// processor to runs in progress, and lonePatience how long a pool of one does.
 	refillPatience, lonePatience = 3 * time.Second, 250 * time.Millisecond
-	maxRemovals                  = 4
+	// removalPatience is the same for removals that have not piled up.
+	removalPatience = 3 * time.Second
+	maxRemovals     = 4
 	// maxBacklog is how many containers may await removal before starts wait for them.
 	maxBacklog = 32
 	// startLimit leaves time to add a large layer to an image.
@@ -112,14 +114,16 @@ func (p *Pool) plan(now time.Time) (next time.Time, finished bool) {
 		notAfter(entry.expires)
 		return !now.Before(entry.expires) || entry.session != nil && !entry.session.alive()
 	})
-	for len(p.removing) < maxRemovals && len(p.retired) > 0 && (quiet || closing || len(p.retired) >= maxBacklog/2) {
+	running := len(p.busy) > p.countPrepared()
+	notAfter(p.removeBy)
+	mayRemove := closing || quiet && (!running || !now.Before(p.removeBy))
+	for len(p.removing) < maxRemovals && len(p.retired) > 0 && (mayRemove || len(p.retired) >= maxBacklog/2) {
 		p.startRemoval()
 	}
 	if closing {
 		return next, starting == 0 && len(p.retired) == 0
 	}
 
-	running := len(p.busy) > p.countPrepared()
 	for _, g := range p.groups {
 		notAfter(g.reviewAt)
 		notAfter(g.retryAt)
