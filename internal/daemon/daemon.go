@@ -92,6 +92,7 @@ func Start(ctx context.Context, settings *config.Config, options Options) (*Daem
 		return nil, errors.Join(err, d.close())
 	}
 	d.tasks.Go(d.keepHouse)
+	d.tasks.Go(func() { returnMemoryAtRest(d.life.Done(), allocatedSoFar, returnMemory) })
 	return d, nil
 }
 
