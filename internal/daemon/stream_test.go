@@ -87,6 +87,17 @@ func TestStreamCarries200MBBothWays(t *testing.T) {
 	}
 }
 
+func TestStreamCarriesALargeStdinUnchanged(t *testing.T) {
+	want := sha256.New()
+	var printed bytes.Buffer
+	stdin := io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{2}), 50_000_001), want)
+	_, err := startWithEval(t, "").Client.Run(t.Context(), eval("sha256sum"), client.RunIO{Stdin: stdin, Stdout: &printed})
+	check(t, err)
+	if printed.String() != fmt.Sprintf("%x  -\n", want.Sum(nil)) {
+		t.Errorf("the script read %s, want %x", &printed, want.Sum(nil))
+	}
+}
+
 func TestStreamPastTheOutputLimitKeepsStartAndEnd(t *testing.T) {
 	var stdout bytes.Buffer
 	got, err := startWithEval(t, "").Client.Run(t.Context(), eval("seq 1000", within(&v1.Limits{OutputBytes: 20})), client.RunIO{Stdout: &stdout})

@@ -9,7 +9,7 @@ type block = [blockBytes]byte
 var blocks = sync.Pool{New: func() any { return new(block) }}
 
 // queue holds a stream's unread bytes in reused blocks, so that a backlog is
-// never moved, and takes no more memory than its size.
+// never moved, and takes at most two blocks more than its size.
 type queue struct {
 	blocks []*block
 	// start is where the bytes begin in the first block.
