@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -33,10 +34,13 @@ func startDaemon(b *testing.B, backend, config string) *daemon {
 	must(b, err)
 	d := &daemon{b: b, backend: backend, dir: dir, address: "unix://" + filepath.Join(dir, "socket")}
 	b.Cleanup(func() {
-		d.stop()
-		os.RemoveAll(dir)
+		defer os.RemoveAll(dir)
+		if d.stop(); b.Failed() {
+			said, _ := output(exec.Command("tail", filepath.Join(dir, "log")))
+			b.Log(said)
+		}
 	})
-	must(b, os.WriteFile(filepath.Join(dir, "skilld.yaml"), []byte("skills_sh: {enabled: false}\nlog: {level: warn}\n"+config), 0o600))
+	must(b, os.WriteFile(filepath.Join(dir, "skilld.yaml"), []byte("skills_sh: {enabled: false}\n"+config), 0o600))
 	d.start()
 	d.Client, d.token = d.tenant("default")
 	d.settle()
@@ -47,7 +51,10 @@ func startDaemon(b *testing.B, backend, config string) *daemon {
 func (d *daemon) start() {
 	d.process = exec.Command(program(d.b, "skilld"), "--config", filepath.Join(d.dir, "skilld.yaml"),
 		"--data-dir", filepath.Join(d.dir, "data"), "--listen", d.address, "--backend", d.backend)
-	d.process.Stderr = os.Stderr
+	log, err := os.OpenFile(filepath.Join(d.dir, "log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	must(d.b, err)
+	defer log.Close()
+	d.process.Stderr = log
 	d.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	must(d.b, d.process.Start())
 	d.until("the daemon listens", func() bool {
@@ -124,6 +131,29 @@ func (d *daemon) memory() (now, peak int64) {
 	const resetPeak = "5"
 	must(d.b, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", status.PID), []byte(resetPeak), 0))
 	return int64(status.VmRSS), int64(status.VmHWM)
+}
+
+// besideResident returns what the daemon holds that is not among its resident
+// bytes: files in memory, such as its copy of runc, and the pages of its helper.
+func (d *daemon) besideResident() (bytes int64) {
+	pid := d.process.Process.Pid
+	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+	must(d.b, err)
+	for _, descriptor := range descriptors {
+		if target, _ := os.Readlink(descriptor); strings.HasPrefix(target, "/memfd:") {
+			info, err := os.Stat(descriptor)
+			must(d.b, err)
+			bytes += info.Size()
+		}
+	}
+	all, err := procfs.AllProcs()
+	must(d.b, err)
+	for _, proc := range all {
+		if stat, err := proc.Stat(); err == nil && stat.PPID == pid && stat.Comm == "sh" {
+			bytes += int64(stat.ResidentMemory())
+		}
+	}
+	return bytes
 }
 
 func (d *daemon) peakMiB() float64 {

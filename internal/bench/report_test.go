@@ -84,6 +84,14 @@ func millis(d time.Duration) string { return figure(d.Seconds() * 1000) }
 
 func mebibytes(bytes int64) float64 { return float64(bytes) / (1 << 20) }
 
+// showMiB leaves a cell empty for no amount.
+func showMiB(amount float64) string {
+	if amount == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%.0f MiB", amount)
+}
+
 func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
 
 type samples []time.Duration

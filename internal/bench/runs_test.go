@@ -56,7 +56,7 @@ func oneAtATime(b *testing.B, title string, contenders []contender, rounds int) 
 	const leadIn = 2
 	all := measured{}
 	for _, c := range contenders {
-		c.peak()
+		c.peakMiB()
 	}
 	for _, w := range workloads {
 		for round := range sized(leadIn, 0) + w.samples(rounds) {
@@ -76,7 +76,7 @@ func oneAtATime(b *testing.B, title string, contenders []contender, rounds int) 
 	table := results.table(fmt.Sprintf("%s (p50 / p99 in ms; %d, %d and %d samples)", title, rounds, workloads[1].samples(rounds), workloads[2].samples(rounds)),
 		"", "bash", "Python", "pytest", "Daemon's peak")
 	for _, c := range contenders {
-		table.add(c.name, all.of(c.name, "bash").spread(), all.of(c.name, "Python").spread(), all.of(c.name, "pytest").spread(), c.peak())
+		table.add(c.name, all.of(c.name, "bash").spread(), all.of(c.name, "Python").spread(), all.of(c.name, "pytest").spread(), showMiB(c.peakMiB()))
 	}
 	return all
 }
@@ -87,12 +87,12 @@ func (c contender) settle() {
 	}
 }
 
-// peak returns the daemon's greatest memory since the last call.
-func (c contender) peak() string {
+// peakMiB returns the daemon's greatest memory since the last call.
+func (c contender) peakMiB() float64 {
 	if c.daemon == nil {
-		return ""
+		return 0
 	}
-	return fmt.Sprintf("%.0f MiB", c.daemon.peakMiB())
+	return c.daemon.peakMiB()
 }
 
 func benchmarkWarm(b *testing.B, contenders []contender, daemons []skilld) {
@@ -149,13 +149,13 @@ func benchmarkLoad(b *testing.B, contenders []contender, daemons []skilld) {
 	sustained := results.table(fmt.Sprintf("Sustained, %d at once (runs a second, then p50 / p99 in ms)", sustainedAtOnce), columns...)
 	rates := map[string]float64{}
 	for _, c := range contenders {
-		c.peak()
-		row := []string{c.name}
+		row, peak := []string{c.name}, 0.0
 		for _, w := range workloads {
 			c.restart()
 			row = append(row, together(b, c, w, size, func(int) bool { return false }).spread())
+			peak = max(peak, c.peakMiB())
 		}
-		bursts.add(append(row, c.peak())...)
+		bursts.add(append(row, showMiB(peak))...)
 
 		row = []string{c.name}
 		for _, w := range workloads {
@@ -165,7 +165,7 @@ func benchmarkLoad(b *testing.B, contenders []contender, daemons []skilld) {
 				rates[c.name] = rate
 			}
 		}
-		sustained.add(append(row, c.peak())...)
+		sustained.add(append(row, showMiB(c.peakMiB()))...)
 	}
 	for _, s := range daemons {
 		results.atLeast("Sustained bash, "+s.name(), map[string]float64{"docker": 1.6, "oci": 5}[s.backend], rates[s.name()]/rates[dockerRunName], "×")
@@ -206,18 +206,23 @@ func together(b *testing.B, c contender, w workload, callers int, again func(don
 }
 
 // sustain counts nothing of the lead-in, in which the warm containers are used
-// up and the removals' backlog fills.
+// up and the removals' backlog fills. Callers tend to end together, so a slow
+// contender is counted for longer.
 func sustain(b *testing.B, c contender, w workload) (perSecond float64, counted samples) {
 	leadIn, window := sized(3*time.Second, 0), sized(5*time.Second, 0)
+	leadInRuns, windowRuns := 0, sized(max(16, w.samples(80)), 1)
+	if c.daemon != nil {
+		leadInRuns = sized(int(c.daemon.containers().GetWarm())+16, 0)
+	}
 	var first, last int
 	var from, to time.Time
 	began := time.Now()
 	all := together(b, c, w, sustainedAtOnce, func(done int) bool {
 		switch now := time.Now(); {
-		case now.Sub(began) < leadIn:
+		case now.Sub(began) < leadIn || done < leadInRuns:
 		case first == 0:
 			first, from = done, now
-		case last == 0 && now.Sub(from) >= window:
+		case last == 0 && now.Sub(from) >= window && done-first >= windowRuns:
 			last, to = done, now
 		}
 		return last == 0

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -37,43 +38,72 @@ var transfers = []transfer{
 	{"Out, as a file", `head -c "$1" /dev/zero >big`, false, true},
 }
 
+func transferSize() int64 { return sized[int64](200e6, 1e6) }
+
 // BenchmarkTransfer compares a streaming run with the engine's raw attach
 // stream, on which a waiting container does the same work.
 func BenchmarkTransfer(b *testing.B) {
-	size := sized[int64](200e6, 1e6)
+	size := transferSize()
 	table := results.table(fmt.Sprintf("Moving %d MB (MB/s, median of %d)", size/1e6, sized(5, 1)), "", "Raw attach", "Raw, with a 1 MiB send buffer")
 	var daemons []*daemon
 	for _, backend := range backends() {
 		s := skilld{daemon: startDaemon(b, backend, "")}
+		s.installTransfers()
 		daemons, table.rows[0] = append(daemons, s.daemon), append(table.rows[0], s.name(), "Daemon's peak")
-		scripts := map[string]string{}
-		for i, t := range transfers {
-			scripts[fmt.Sprintf("%d.sh", i)] = t.script
-		}
-		daemontest.Upload(b, s.Client, "move", scripts)
 	}
 	rate := func(taken samples) string { return figure(float64(size) / 1e6 / taken.median().Seconds()) }
-	for i, t := range transfers {
+	for _, t := range transfers {
 		raw, tuned, ours := samples{}, samples{}, make([]samples, len(daemons))
 		for range sized(5, 1) {
 			raw = append(raw, t.overAttach(b, engineAPI, size))
 			tuned = append(tuned, t.overAttach(b, tunedEngineAPI, size))
 			for j, d := range daemons {
 				d.settle()
-				ours[j].take(b, func() error { return t.through(d, fmt.Sprintf("%d.sh", i), size) })
+				ours[j].take(b, func() error { return t.through(d, size) })
 				d.settle()
 			}
 		}
 		row := []string{t.name, rate(raw), rate(tuned)}
 		for j, d := range daemons {
-			row = append(row, rate(ours[j]), fmt.Sprintf("%.0f MiB", d.peakMiB()))
+			row = append(row, rate(ours[j]), showMiB(d.peakMiB()))
 		}
 		table.add(row...)
 		results.atLeast(t.name+", on Docker, to the raw stream's rate", 70, 100*ratio(raw.median(), ours[0].median()), "%")
+		if t.inward {
+			results.atLeast("The same, to the rate with a 1 MiB send buffer", 70, 100*ratio(tuned.median(), ours[0].median()), "%")
+		}
+	}
+	for _, d := range daemons {
+		half := d.peakToMove(size / 2)
+		results.atMost("Peak memory to move twice the bytes, "+skilld{daemon: d}.name(), 1.2, d.peakToMove(size)/half, "×")
 	}
 }
 
-func (t transfer) through(d *daemon, script string, size int64) error {
+func (d *daemon) installTransfers() {
+	scripts := map[string]string{}
+	for _, t := range transfers {
+		scripts[t.path()] = t.script
+	}
+	daemontest.Upload(d.b, d.Client, "move", scripts)
+}
+
+// peakToMove has a fresh daemon make each transfer.
+func (d *daemon) peakToMove(size int64) (mebibytes float64) {
+	d.restart()
+	d.moveEachWay(size)
+	return d.peakMiB()
+}
+
+func (d *daemon) moveEachWay(size int64) {
+	for _, t := range transfers {
+		d.settle()
+		must(d.b, t.through(d, size))
+	}
+}
+
+func (t transfer) path() string { return fmt.Sprint(slices.Index(transfers, t), ".sh") }
+
+func (t transfer) through(d *daemon, size int64) error {
 	var stdout strings.Builder
 	var arrived counter
 	streams := client.RunIO{Stdout: &stdout}
@@ -91,7 +121,7 @@ func (t transfer) through(d *daemon, script string, size int64) error {
 	default:
 		streams.Stdout = &arrived
 	}
-	request := &v1.RunScriptRequest{Skill: "move", Program: &v1.RunScriptRequest_Script{Script: script}, Args: []string{fmt.Sprint(size)}}
+	request := &v1.RunScriptRequest{Skill: "move", Program: &v1.RunScriptRequest_Script{Script: t.path()}, Args: []string{fmt.Sprint(size)}}
 	if _, err := d.Run(d.b.Context(), request, streams); err != nil {
 		return err
 	}
