@@ -170,6 +170,9 @@ func (p *Pool) acquire(ctx context.Context, spec Spec) (*session, bool, error) {
 		s := g.warm[alive]
 		g.warm = slices.Delete(g.warm, alive, alive+1)
 		g.spare = min(g.spare, len(g.warm))
+		if g.patience() == 0 {
+			p.raiseDemand(g)
+		}
 		p.busy[s] = struct{}{}
 		p.mu.Unlock()
 		return s, true, nil
@@ -200,8 +203,9 @@ func errClosing() error {
 	return fault.New(fault.ShuttingDown, "skilld is stopping: try again when it is back")
 }
 
-// raiseDemand notes that a take found nothing, so that the same burst will
-// next find enough. In a full pool, the spec unused for longest pays. It needs p.mu.
+// raiseDemand notes that a take found nothing, or left so few that a refill must
+// compete with its run, so that the same burst will next find enough. In a full
+// pool, the spec unused for longest pays. It needs p.mu.
 func (p *Pool) raiseDemand(g *group) {
 	g.spare = 0
 	total := 0

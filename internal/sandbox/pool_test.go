@@ -199,6 +199,23 @@ func TestRefillsLeaveTheProcessorToARunInProgress(t *testing.T) {
 	})
 }
 
+func TestPoolGrowsUntilItsRefillsCanWait(t *testing.T) {
+	withPool(t, PoolOptions{}, func(t *testing.T, pool *Pool, _ *fakeBackend) {
+		spec := specOf("a")
+		pool.Keep(spec, 2)
+		pause(time.Second)
+		for round, step := range []struct{ runs, want int }{{1, 2}, {2, 3}, {2, 4}, {2, 4}} {
+			burst(t, pool, spec, step.runs)
+			if pause(time.Second); pool.Stats().Warm != step.want {
+				t.Errorf("after round %d: %+v, want %d warm", round, pool.Stats(), step.want)
+			}
+		}
+		if pause(time.Hour); pool.Stats().Warm != 2 {
+			t.Errorf("once idle: %+v", pool.Stats())
+		}
+	})
+}
+
 func TestRemovalsLeaveTheProcessorToARunInProgress(t *testing.T) {
 	withPool(t, PoolOptions{}, func(t *testing.T, pool *Pool, _ *fakeBackend) {
 		spec := specOf("a")
