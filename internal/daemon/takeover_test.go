@@ -103,4 +103,10 @@ func TestFileMovedToASecretNameIsNotDeleted(t *testing.T) {
 		t.Errorf("response = %v", got)
 	}
 	prints(t, d.Client, eval("cat report", in("w")), "only copy\n")
+
+	run(t, d.Client, eval("touch {1..250}", in("w")))
+	skipped := run(t, d.Client, eval("mv report $TOKEN.txt; rm {1..250}", in("w"))).SkippedFiles
+	if len(skipped) != 200 || !strings.Contains(skipped[199].String(), "53 more") {
+		t.Errorf("of 252 paths, these are listed: %v", skipped)
+	}
 }

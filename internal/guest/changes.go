@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -16,8 +15,9 @@ import (
 )
 
 const (
-	whyTooLarge = "past the limit on the size or number of changes"
-	whyBadName  = "its name or target is too long or not UTF-8"
+	whyTooLarge   = "past the limit on the size or number of changes"
+	whyUnreadable = "unreadable"
+	whyBadName    = "its name or target is too long or not UTF-8"
 )
 
 // change is an entry that differs from what was placed.
@@ -33,9 +33,8 @@ type scan struct {
 	*folder
 	changes []change
 	// missing starts as all that was placed, and ends as what was deleted.
-	missing     map[string]placed
-	skipped     []filetree.Skipped
-	moreSkipped int
+	missing map[string]placed
+	skipped initproto.SkipList
 	// stranded means that content was skipped. It may have been moved there.
 	stranded bool
 }
@@ -60,8 +59,8 @@ func (f *folder) listNames(dir string) ([]string, error) {
 	return names, err
 }
 
-// sendChanges writes the deletions, then the changed entries in depth-first
-// order, then what it left out. It uses the folder up.
+// sendChanges writes the changed entries in depth-first order, then the
+// deletions, then what it left out. It uses the folder up.
 func (f *folder) sendChanges(w io.Writer, maxBytes int64) error {
 	s := &scan{folder: f, missing: f.placed}
 	_ = unix.Fchmod(f.fd, 0o700) // the script may have locked it
@@ -77,6 +76,9 @@ func (f *folder) sendChanges(w io.Writer, maxBytes int64) error {
 	s.admit(budget)
 	replaced := map[string]bool{}
 	for _, change := range s.changes {
+		if err := s.send(w, change); err != nil {
+			return err
+		}
 		replaced[change.Path] = change.admitted && change.Kind != filetree.Dir
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.missing)) {
@@ -90,15 +92,7 @@ func (f *folder) sendChanges(w io.Writer, maxBytes int64) error {
 			return err
 		}
 	}
-	for _, change := range s.changes {
-		if err := s.send(w, change); err != nil {
-			return err
-		}
-	}
-	if s.moreSkipped > 0 {
-		s.skipped = append(s.skipped, filetree.Skipped{Path: "…", Why: fmt.Sprintf("%d more", s.moreSkipped)})
-	}
-	for _, skipped := range s.skipped {
+	for _, skipped := range s.skipped.Items() {
 		if err := initproto.Send(w, &initproto.Skipped{Skipped: skipped}); err != nil {
 			return err
 		}
@@ -112,18 +106,17 @@ func (s *scan) admit(budget *initproto.Budget) {
 		for i := range s.changes {
 			if change := &s.changes[i]; change.inflated == inflated {
 				change.admitted = budget.Spend(change.Entry)
-				s.stranded = s.stranded || !change.admitted && change.Size > 0
 			}
 		}
 	}
 }
 
-func (s *scan) skip(name, why string) {
-	if len(s.skipped) == initproto.MaxSkipped-1 {
-		s.moreSkipped++
-		return
-	}
-	s.skipped = append(s.skipped, filetree.Skipped{Path: brief(name), Why: why})
+func (s *scan) skip(name, why string) { s.skipped.Add(brief(name), why) }
+
+// strand skips a path that may hold content.
+func (s *scan) strand(name, why string) {
+	s.skip(name, why)
+	s.stranded = true
 }
 
 func (s *scan) visit(name string) {
@@ -131,7 +124,7 @@ func (s *scan) visit(name string) {
 	entry, why := s.describe(name, &stat)
 	if why != "" {
 		s.skip(name, why)
-		s.stranded = s.stranded || why == whyBadName && s.holdsContent(name, &stat)
+		s.stranded = s.stranded || why == whyUnreadable || why == whyBadName && s.holdsContent(name, &stat)
 		return
 	}
 	old, existed := s.missing[name]
@@ -146,7 +139,7 @@ func (s *scan) visit(name string) {
 		}
 		var err error
 		if children, err = s.listNames(name); err != nil {
-			s.skip(name, "unreadable")
+			s.strand(name, whyUnreadable)
 		}
 		// With its contents gone, nothing else would imply the folder.
 		changed = changed || old.implied && len(children) == 0
@@ -174,7 +167,7 @@ func (s *scan) holdsContent(name string, stat *unix.Stat_t) bool {
 // describe returns the entry at name, or why a tree cannot hold it.
 func (s *scan) describe(name string, stat *unix.Stat_t) (filetree.Entry, string) {
 	if unix.Fstatat(s.fd, name, stat, unix.AT_SYMLINK_NOFOLLOW) != nil {
-		return filetree.Entry{}, "unreadable"
+		return filetree.Entry{}, whyUnreadable
 	}
 	entry := filetree.Entry{Path: name, Mode: fs.FileMode(stat.Mode).Perm(), Size: stat.Size}
 	switch stat.Mode & unix.S_IFMT {
@@ -215,7 +208,7 @@ func (s *scan) hasSum(entry filetree.Entry, want uint64) bool {
 
 func (s *scan) send(w io.Writer, change change) error {
 	if !change.admitted {
-		s.skip(change.Path, whyTooLarge)
+		s.strand(change.Path, whyTooLarge)
 		return nil
 	}
 	if change.Size == 0 {
@@ -223,7 +216,7 @@ func (s *scan) send(w io.Writer, change change) error {
 	}
 	file, err := s.read(change.Entry)
 	if err != nil {
-		s.skip(change.Path, "unreadable")
+		s.strand(change.Path, whyUnreadable)
 		return nil
 	}
 	defer file.Close()

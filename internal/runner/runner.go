@@ -20,6 +20,7 @@ import (
 	"github.com/skilld/skilld/internal/depenv"
 	"github.com/skilld/skilld/internal/egress"
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/initproto"
 	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/sandbox"
 	"github.com/skilld/skilld/internal/secret"
@@ -88,6 +89,7 @@ type run struct {
 	started bool
 	// stranded means that content was skipped for a secret in its name.
 	stranded   bool
+	skipped    initproto.SkipList
 	result     Result
 	phaseStart time.Time
 	releases   []func()

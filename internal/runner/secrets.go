@@ -9,7 +9,6 @@ import (
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/egress"
 	"github.com/skilld/skilld/internal/filetree"
-	"github.com/skilld/skilld/internal/initproto"
 	"github.com/skilld/skilld/internal/secret"
 )
 
@@ -82,7 +81,7 @@ func (r *run) skipsSecretName(entry filetree.Entry) bool {
 	}
 	r.stranded = r.stranded || entry.Size > 0
 	if !r.secrets.inName(path.Dir(entry.Path)) {
-		r.skip(entry.Path, "its name or target holds a secret")
+		r.skipped.Add(entry.Path, "its name or target holds a secret")
 	}
 	return true
 }
@@ -100,14 +99,8 @@ func (r *run) safeDeletions(deleted []string) []string {
 	return slices.DeleteFunc(deleted, func(name string) bool {
 		// Parents come first.
 		if replaced[name] = replaced[path.Dir(name)]; !replaced[name] {
-			r.skip(name, filetree.WhyNotDeleted)
+			r.skipped.Add(name, filetree.WhyNotDeleted)
 		}
 		return !replaced[name]
 	})
-}
-
-func (r *run) skip(name, why string) {
-	if len(r.result.Skipped) < initproto.MaxSkipped {
-		r.result.Skipped = append(r.result.Skipped, filetree.Skipped{Path: name, Why: why})
-	}
 }
