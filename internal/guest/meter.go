@@ -74,22 +74,28 @@ func childrenUsage() usage {
 func (m *meter) read(exit *initproto.Exit) {
 	used := childrenUsage()
 	exit.CPUTime = used.cpu
+	fileBytes := m.checkDisk()
 	if exit.PeakMemory = counter(m.memoryPeak, ""); exit.PeakMemory == 0 {
-		exit.PeakMemory = used.largestRSS
+		exit.PeakMemory = max(used.largestRSS, fileBytes)
 	}
 	exit.HitMemory = counter(m.memoryEvents, "oom_kill ") > 0
 	exit.HitPids = counter(m.pidsEvents, "max ") > 0
-	m.checkDisk()
 	exit.HitDisk = m.diskFull.Load()
 }
 
-func (m *meter) checkDisk() {
+// checkDisk notes a full disk, and returns the bytes that all files take.
+func (m *meter) checkDisk() (fileBytes int64) {
 	for _, fd := range m.disks {
 		var disk unix.Statfs_t
-		if unix.Fstatfs(fd, &disk) == nil && (disk.Blocks > 0 && disk.Bavail == 0 || disk.Files > 0 && disk.Ffree == 0) {
+		if unix.Fstatfs(fd, &disk) != nil {
+			continue
+		}
+		if disk.Blocks > 0 && disk.Bavail == 0 || disk.Files > 0 && disk.Ffree == 0 {
 			m.diskFull.Store(true)
 		}
+		fileBytes += int64(disk.Blocks-disk.Bfree) * disk.Bsize
 	}
+	return fileBytes
 }
 
 // watchDisk looks for a full disk until stop is called. The kernel keeps no

@@ -6,12 +6,11 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
-// briefRun is the longest run whose container may be kept for a quiet moment.
-// It is too short to have filled much memory.
-const briefRun = 50 * time.Millisecond
+// lightRun is the most memory that a run may have used, files included, if its
+// container is to be kept for a quiet moment. No slot counts it any more.
+const lightRun = 64 << 20
 
 // Box is a container that has been taken for one run.
 type Box struct {
@@ -42,9 +41,8 @@ func (b *Box) Run(ctx context.Context, job Job) (Result, error) {
 
 	var retired sync.Once
 	retire := func(lazily bool) { retired.Do(func() { b.pool.retire(b.session, lazily) }) }
-	began := time.Now()
 	result, err := b.session.run(ctx, job, func() { retire(false) })
-	retire(err == nil && !result.ChangesLost && time.Since(began) < briefRun)
+	retire(err == nil && !result.ChangesLost && result.PeakMemory <= lightRun)
 	b.pool.noteCommand(b.session.spec, job.Argv[0])
 	if err != nil {
 		return Result{}, err

@@ -170,7 +170,8 @@ func (p *Pool) acquire(ctx context.Context, spec Spec) (*session, bool, error) {
 		s := g.warm[alive]
 		g.warm = slices.Delete(g.warm, alive, alive+1)
 		g.spare = min(g.spare, len(g.warm))
-		if g.patience() == 0 {
+		// Its refill must now compete with the run. A larger pool's could wait.
+		if g.patience() == 0 && p.totalTarget() < p.options.MaxWarm {
 			p.raiseDemand(g)
 		}
 		p.busy[s] = struct{}{}
@@ -203,20 +204,25 @@ func errClosing() error {
 	return fault.New(fault.ShuttingDown, "skilld is stopping: try again when it is back")
 }
 
-// raiseDemand notes that a take found nothing, or left so few that a refill must
-// compete with its run, so that the same burst will next find enough. In a full
-// pool, the spec unused for longest pays. It needs p.mu.
+// totalTarget needs p.mu.
+func (p *Pool) totalTarget() (total int) {
+	for _, g := range p.groups {
+		total += g.target()
+	}
+	return total
+}
+
+// raiseDemand notes that a take found too few, so that the same burst will
+// next find enough. In a full pool, the spec unused for longest pays. It needs p.mu.
 func (p *Pool) raiseDemand(g *group) {
 	g.spare = 0
-	total := 0
 	var payer *group
 	for _, other := range p.groups {
-		total += other.target()
 		if other != g && other.demand > other.keep && (payer == nil || other.takenAt.Before(payer.takenAt)) {
 			payer = other
 		}
 	}
-	if total >= p.options.MaxWarm {
+	if p.totalTarget() >= p.options.MaxWarm {
 		if payer == nil {
 			return
 		}
@@ -242,7 +248,7 @@ func (p *Pool) offer(g *group, s *session) {
 }
 
 // retire has a busy session's container removed. Even its exit costs CPU, so
-// lazily leaves it running until the reply has gone out.
+// lazily leaves it running until its removal is due.
 func (p *Pool) retire(s *session, lazily bool) {
 	if !lazily {
 		s.hangUp()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/initproto"
 )
 
 func specOf(image string) Spec { return Spec{Environment: Environment{Image: image}, Disk: 1 << 20} }
@@ -214,6 +215,35 @@ func TestPoolGrowsUntilItsRefillsCanWait(t *testing.T) {
 			t.Errorf("once idle: %+v", pool.Stats())
 		}
 	})
+}
+
+func TestWarmRunsTakeNoRoomFromOtherSpecs(t *testing.T) {
+	withPool(t, PoolOptions{MaxWarm: 3}, func(t *testing.T, pool *Pool, _ *fakeBackend) {
+		pool.Keep(specOf("a"), 2)
+		burst(t, pool, specOf("b"), 1)
+		pause(time.Second)
+		burst(t, pool, specOf("a"), 2)
+		if pause(time.Second); burst(t, pool, specOf("b"), 1) != 1 {
+			t.Errorf("the other spec lost its container: %+v", pool.Stats())
+		}
+	})
+}
+
+func TestOnlyALightRunsContainerWaitsToExit(t *testing.T) {
+	for peak, wantWaiting := range map[int64]bool{lightRun: true, lightRun + 1: false} {
+		withPool(t, PoolOptions{}, func(t *testing.T, pool *Pool, backend *fakeBackend) {
+			var guest *initproto.Mux
+			backend.script = func(mux *initproto.Mux) {
+				guest = mux
+				time.Sleep(time.Second)
+				say(mux, &initproto.Exit{PeakMemory: peak}, &initproto.Collected{}, &initproto.Done{})
+			}
+			burst(t, pool, specOf("a"), 1)
+			if pause(quietPeriod / 2); (guest.Err() == nil) != wantWaiting {
+				t.Errorf("after a peak of %d bytes, the init's stream has the error %v", peak, guest.Err())
+			}
+		})
+	}
 }
 
 func TestRemovalsLeaveTheProcessorToARunInProgress(t *testing.T) {
