@@ -5,5 +5,5 @@ BENCHFLAGS ?=
 
 .PHONY: bench
 
-bench: build image ## Measure skilld beside its baselines, in about 20 minutes (BENCH narrows it)
+bench: build image ## Measure skilld beside its baselines, in about 25 minutes (BENCH narrows it)
 	@cd internal/bench && go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h $(BENCHFLAGS)
