@@ -79,7 +79,7 @@ func BenchmarkCatalog(b *testing.B) {
 			searches.take(b, func() error { return search(i) })
 		}
 		peak = max(peak, d.peakMiB())
-		table.add(fmt.Sprint(count), millis(empty.median()), millis(loads.median()), millis(searches.median()), figure(install.Seconds()), figure(start.Seconds()), fmt.Sprintf("%.0f MiB", peak))
+		table.add(fmt.Sprint(count), millis(empty.median()), millis(loads.median()), millis(searches.median()), figure(install.Seconds()), figure(start.Seconds()), showMiB(peak))
 		results.atMost(fmt.Sprintf("LoadSkill among %d, to an empty call", count), 3, ratio(loads.median(), empty.median()), "×")
 		results.atMost(fmt.Sprintf("Search among %d, to an empty call", count), 25, ratio(searches.median(), empty.median()), "×")
 		if installs, starts = append(installs, install), append(starts, start); len(installs) == 2 {

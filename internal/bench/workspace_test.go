@@ -63,7 +63,7 @@ func BenchmarkWorkspace(b *testing.B) {
 			ours.take(b, followUp)
 			hurried.take(b, followUp)
 		}
-		table.add(fmt.Sprintf("%d files, %d MB", count, count*fileBytes/1e6), millis(theirs.median()), millis(ours.median()), millis(hurried.median()), fmt.Sprintf("%.0f MiB", d.peakMiB()))
+		table.add(fmt.Sprintf("%d files, %d MB", count, count*fileBytes/1e6), millis(theirs.median()), millis(ours.median()), millis(hurried.median()), showMiB(d.peakMiB()))
 		if paused == nil {
 			results.atLeast("A follow-up run on a workspace", 3, ratio(theirs.median(), ours.median()), "×")
 		}
