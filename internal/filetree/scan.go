@@ -18,9 +18,6 @@ type Skipped struct {
 	Why  string
 }
 
-// WhyNotDeleted is the reason for a deletion that may be one half of a move.
-const WhyNotDeleted = "not deleted, since it may have been moved to a path that is skipped"
-
 // ScanOptions bounds and filters a scan.
 type ScanOptions struct {
 	Limits Limits

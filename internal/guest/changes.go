@@ -74,25 +74,20 @@ func (f *folder) sendChanges(w io.Writer, maxBytes int64) error {
 
 	budget := initproto.NewBudget(maxBytes)
 	s.admit(budget)
-	replaced := map[string]bool{}
 	for _, change := range s.changes {
 		if err := s.send(w, change); err != nil {
 			return err
 		}
-		replaced[change.Path] = change.admitted && change.Kind != filetree.Dir
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.missing)) {
-		// Parents sort first, so this reaches all that lay in a folder which is now a file.
-		replaced[name] = replaced[path.Dir(name)]
-		if s.stranded && !replaced[name] {
-			s.skip(name, filetree.WhyNotDeleted)
-		} else if !budget.Spend(filetree.Entry{Path: name}) {
-			s.skip(name, whyTooLarge)
+	for _, name := range s.deletions() {
+		if !budget.Spend(filetree.Entry{Path: name}) {
+			s.skipped.Add(name, whyTooLarge)
 		} else if err := initproto.Send(w, &initproto.Deleted{Path: name}); err != nil {
 			return err
 		}
 	}
 	for _, skipped := range s.skipped.Items() {
+		skipped.Path = brief(skipped.Path)
 		if err := initproto.Send(w, &initproto.Skipped{Skipped: skipped}); err != nil {
 			return err
 		}
@@ -111,11 +106,23 @@ func (s *scan) admit(budget *initproto.Budget) {
 	}
 }
 
-func (s *scan) skip(name, why string) { s.skipped.Add(brief(name), why) }
+func (s *scan) deletions() []string {
+	deleted := slices.Sorted(maps.Keys(s.missing))
+	if !s.stranded {
+		return deleted
+	}
+	var admitted []filetree.Entry
+	for _, change := range s.changes {
+		if change.admitted {
+			admitted = append(admitted, change.Entry)
+		}
+	}
+	return s.skipped.Withhold(deleted, admitted)
+}
 
 // strand skips a path that may hold content.
 func (s *scan) strand(name, why string) {
-	s.skip(name, why)
+	s.skipped.Add(name, why)
 	s.stranded = true
 }
 
@@ -123,7 +130,7 @@ func (s *scan) visit(name string) {
 	var stat unix.Stat_t
 	entry, why := s.describe(name, &stat)
 	if why != "" {
-		s.skip(name, why)
+		s.skipped.Add(name, why)
 		s.stranded = s.stranded || why == whyUnreadable || why == whyBadName && s.holdsContent(name, &stat)
 		return
 	}

@@ -2,6 +2,8 @@ package initproto
 
 import (
 	"fmt"
+	"path"
+	"slices"
 
 	"github.com/skilld/skilld/internal/filetree"
 )
@@ -19,6 +21,23 @@ func (l *SkipList) Add(path, why string) {
 		return
 	}
 	l.items = append(l.items, filetree.Skipped{Path: path, Why: why})
+}
+
+// Withhold adds sorted deletions to the list, since each may be one half of a
+// move to a path that was skipped. It returns those that are made in any case:
+// what lay in a folder that a changed file has replaced.
+func (l *SkipList) Withhold(deleted []string, changed []filetree.Entry) []string {
+	replaced := map[string]bool{}
+	for _, entry := range changed {
+		replaced[entry.Path] = entry.Kind != filetree.Dir
+	}
+	return slices.DeleteFunc(deleted, func(name string) bool {
+		// Parents sort first, so this reaches every depth.
+		if replaced[name] = replaced[path.Dir(name)]; !replaced[name] {
+			l.Add(name, "not deleted, since it may have been moved to a path that is skipped")
+		}
+		return !replaced[name]
+	})
 }
 
 // Items ends with the number of those that are not named, if there are any.

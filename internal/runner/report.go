@@ -23,7 +23,10 @@ const (
 func (r *run) report(ended sandbox.Result, lastStdout, lastStderr []byte) {
 	result, mask := &r.result, r.secrets.mask
 	result.Outcome, result.ExitCode, result.Signal = ended.Outcome, ended.ExitCode, ended.Signal
-	result.Deleted = r.safeDeletions(ended.Deleted)
+	result.Deleted = ended.Deleted
+	if r.stranded {
+		result.Deleted = r.skipped.Withhold(ended.Deleted, result.Changed)
+	}
 	result.Skipped, result.ChangesLost = append(r.skipped.Items(), ended.Skipped...), ended.ChangesLost
 	for i, skipped := range result.Skipped {
 		result.Skipped[i] = filetree.Skipped{Path: mask.Apply(skipped.Path), Why: mask.Apply(skipped.Why)}

@@ -85,22 +85,3 @@ func (r *run) skipsSecretName(entry filetree.Entry) bool {
 	}
 	return true
 }
-
-// safeDeletions leaves out those that may be one half of a move to a secret
-// name. What lay in a folder that is now a file goes in any case.
-func (r *run) safeDeletions(deleted []string) []string {
-	if !r.stranded {
-		return deleted
-	}
-	replaced := map[string]bool{}
-	for _, entry := range r.result.Changed {
-		replaced[entry.Path] = entry.Kind != filetree.Dir
-	}
-	return slices.DeleteFunc(deleted, func(name string) bool {
-		// Parents come first.
-		if replaced[name] = replaced[path.Dir(name)]; !replaced[name] {
-			r.skipped.Add(name, filetree.WhyNotDeleted)
-		}
-		return !replaced[name]
-	})
-}
