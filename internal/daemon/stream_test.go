@@ -98,6 +98,25 @@ func TestStreamCarriesALargeStdinUnchanged(t *testing.T) {
 	}
 }
 
+func TestStreamSendsAllOutputBeforeChangedFiles(t *testing.T) {
+	const size = 8 << 20
+	d := startWithEval(t, "")
+	for range 5 {
+		var stdout, stderr bytes.Buffer
+		before := -1
+		_, err := d.Client.Run(t.Context(), eval(fmt.Sprintf("touch a; head -c %d /dev/zero | tee /dev/stderr", size)), client.RunIO{
+			Stdout: &stdout, Stderr: &stderr,
+			Changed: func(*v1.File, io.Reader) error {
+				before = stdout.Len() + stderr.Len()
+				return nil
+			},
+		})
+		if check(t, err); before != 2*size {
+			t.Fatalf("the file came after %d of %d bytes", before, 2*size)
+		}
+	}
+}
+
 func TestStreamPastTheOutputLimitKeepsStartAndEnd(t *testing.T) {
 	var stdout bytes.Buffer
 	got, err := startWithEval(t, "").Client.Run(t.Context(), eval("seq 1000", within(&v1.Limits{OutputBytes: 20})), client.RunIO{Stdout: &stdout})

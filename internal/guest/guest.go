@@ -166,6 +166,11 @@ func (g *guest) run(start *initproto.Start) error {
 	}
 	g.network.drain()
 	if collect {
+		// The daemon may hold the changes back until it has seen the output end.
+		go func() {
+			<-outputSent
+			_, _ = g.mux.Stdout.CloseWrite(), g.mux.Stderr.CloseWrite() // they fail only when it has gone
+		}()
 		if err := g.workspace.sendChanges(g.control, start.CollectBytes); err != nil {
 			return err
 		}

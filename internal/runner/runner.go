@@ -240,7 +240,7 @@ func (r *run) runIn(ctx context.Context, box *sandbox.Box) error {
 		Workspace: r.snapshot.Tree, Inputs: r.walkAdmittedInputs,
 		Stdin: r.Stdin, Stdout: stdout, Stderr: stderr,
 		Timeout: r.policy.Limits.Timeout, Network: gateway,
-		Changed: r.collect, BeforeStart: r.markStarted,
+		Changed: r.collect, OutputFirst: r.Changed != nil, BeforeStart: r.markStarted,
 	}
 	if r.StartInSkill {
 		job.Dir = job.SkillDir

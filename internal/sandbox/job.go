@@ -56,6 +56,9 @@ type Job struct {
 	// run. Hash is unset. An error that it returns is Run's error, and if Run
 	// fails, what Changed got is not the whole.
 	Changed filetree.Visit
+	// OutputFirst holds Changed back until all output has been written. A writer
+	// that is still blocked at the deadline then loses the changes too.
+	OutputFirst bool
 }
 
 // Network is the daemon's side of a script's connections. It must be safe for

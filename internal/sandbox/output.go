@@ -54,7 +54,7 @@ func (o *output) deliver(to io.Writer, from *initproto.Stream, abort context.Can
 }
 
 // wait reports whether all that arrived was written before ctx ended. The
-// multiplexer must have stopped.
+// streams must be ending, or the multiplexer have stopped.
 func (o *output) wait(ctx context.Context) bool {
 	select {
 	case <-o.done:

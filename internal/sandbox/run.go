@@ -8,12 +8,14 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/initproto"
 	"github.com/skilld/skilld/internal/iofunc"
 )
@@ -75,7 +77,7 @@ func (s *session) run(caller context.Context, job Job, kill func()) (Result, err
 	r.relay = startRelay(ctx, s, job.Network)
 	defer r.relay.stop()
 	if err == nil {
-		err = r.receive()
+		err = r.receive(ctx)
 	}
 	// Whatever has arrived can still be read, and the readers then see the end.
 	s.mux.Stop()
@@ -151,7 +153,7 @@ func (r *run) feed() {
 	}))
 }
 
-func (r *run) receive() error {
+func (r *run) receive(ctx context.Context) error {
 	message, err := initproto.Receive(r.mux.Control, initproto.MaxFromInit)
 	if err != nil {
 		return err
@@ -170,13 +172,39 @@ func (r *run) receive() error {
 
 	ended := time.Now()
 	r.watchdog.Reset(copyLimit)
-	if err := receiveChanges(r.mux.Control, r.spec.Disk, r.job.Changed, &r.result); err != nil {
+	if err := receiveChanges(r.mux.Control, r.spec.Disk, r.changeVisitor(ctx), &r.result); err != nil {
 		return err
 	}
 	r.collected, r.result.CopyOut = true, time.Since(ended)
-	r.watchdog.Reset(max(0, time.Until(r.started.Add(r.job.Timeout))) + grace)
+	r.watchdog.Reset(r.timeForOutput())
 	_, err = initproto.Expect[*initproto.Done](r.mux.Control)
 	return err
+}
+
+func (r *run) timeForOutput() time.Duration {
+	return max(0, time.Until(r.started.Add(r.job.Timeout))) + grace
+}
+
+// changeVisitor returns Job.Changed, behind the output if the job asks for that.
+func (r *run) changeVisitor(ctx context.Context) filetree.Visit {
+	if !r.job.OutputFirst || r.job.Changed == nil {
+		return r.job.Changed
+	}
+	awaitOutput := sync.OnceValue(func() error {
+		r.watchdog.Reset(r.timeForOutput())
+		if !r.output.wait(ctx) || ctx.Err() != nil {
+			r.result.ChangesLost = true
+			return context.Cause(ctx)
+		}
+		r.watchdog.Reset(copyLimit)
+		return nil
+	})
+	return func(entry filetree.Entry, content io.Reader) error {
+		if err := awaitOutput(); err != nil {
+			return err
+		}
+		return r.job.Changed(entry, content)
+	}
 }
 
 func (r *run) record(exit *initproto.Exit) {
@@ -223,7 +251,7 @@ func (r *run) explain(caller context.Context, err error) (Result, error) {
 		return Result{}, fault.New(fault.DeadlineExceeded, "copying the run's files took more than %v: send less at a time", copyLimit)
 	case r.started.IsZero():
 		return Result{}, lostBeforeStart(err)
-	case overdue && r.collected:
+	case overdue && (r.collected || r.result.ChangesLost):
 		r.result.OutputLost = true
 		return r.result, nil
 	case overdue && !r.exited:

@@ -159,6 +159,16 @@ func callerCases() []testCase {
 			}
 			idle(t, h)
 		}},
+		{"changes that wait for unread output end at the deadline", func(t *testing.T, h Harness) {
+			unblock, unread := io.Pipe()
+			defer unblock.Close()
+			job := Bash("echo unread; touch a")
+			job.Stdout, job.OutputFirst, job.Timeout = unread, true, time.Second
+			if ran := h.Run(t, job); !ran.OutputLost || !ran.ChangesLost || len(ran.Changed) > 0 {
+				t.Errorf("got %+v", ran)
+			}
+			idle(t, h)
+		}},
 		{"the caller goes away", func(t *testing.T, h Harness) {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
