@@ -32,6 +32,8 @@ const (
 	AuthorizationKey = "authorization"
 	// TenantKey names the tenant for which the operator acts.
 	TenantKey = "skilld-tenant"
+	// UserKey confines a call to one end user's sessions, workspaces and records.
+	UserKey = "skilld-user"
 	// UnprivilegedKey, set to "true", gives up the operator's and the admin's rights.
 	UnprivilegedKey = "skilld-unprivileged"
 )
@@ -74,6 +76,7 @@ type Options struct {
 type Client struct {
 	Skills     skilldv1.SkillServiceClient
 	Workspaces skilldv1.WorkspaceServiceClient
+	Sessions   skilldv1.SessionServiceClient
 	Content    skilldv1.ContentServiceClient
 	Records    skilldv1.RecordServiceClient
 	Admin      skilldv1.AdminServiceClient
@@ -131,6 +134,7 @@ func newClient(c *conn) *Client {
 	return &Client{
 		Skills:     skilldv1.NewSkillServiceClient(c),
 		Workspaces: skilldv1.NewWorkspaceServiceClient(c),
+		Sessions:   skilldv1.NewSessionServiceClient(c),
 		Content:    skilldv1.NewContentServiceClient(c),
 		Records:    skilldv1.NewRecordServiceClient(c),
 		Admin:      skilldv1.NewAdminServiceClient(c),

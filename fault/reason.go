@@ -36,6 +36,8 @@ const (
 	TenantNotFound    Reason = "TENANT_NOT_FOUND"
 	TokenNotFound     Reason = "TOKEN_NOT_FOUND"
 	SecretNotFound    Reason = "SECRET_NOT_FOUND"
+	SessionNotFound   Reason = "SESSION_NOT_FOUND"
+	ProcessNotFound   Reason = "PROCESS_NOT_FOUND"
 )
 
 // Reasons with the gRPC code ALREADY_EXISTS.
@@ -85,6 +87,10 @@ const (
 	InvalidConfig Reason = "INVALID_CONFIG"
 	// Disabled means that the operator has turned this feature off.
 	Disabled Reason = "DISABLED"
+	// WorkspaceChanged means that the workspace does not have the revision that the request stated.
+	WorkspaceChanged Reason = "WORKSPACE_CHANGED"
+	// PortClosed means that nothing in the session listens on that port.
+	PortClosed Reason = "PORT_CLOSED"
 )
 
 // Reasons with the gRPC code RESOURCE_EXHAUSTED.

@@ -29,6 +29,7 @@ type Tenant struct {
 	// OwnCode lets a caller run a workspace file or a command of its own.
 	OwnCode  bool
 	Packages PackageMode
+	Sessions SessionRules
 
 	// SkillsDirs are the absolute paths of folders that are served as they are.
 	SkillsDirs   []string
@@ -45,8 +46,12 @@ func NewTenant(name string) *Tenant {
 		Storage:   20 * gib,
 		Workspace: WorkspaceRules{Quota: 2 * gib, IdleExpiry: 7 * 24 * time.Hour},
 		OwnCode:   true,
-		Packages:  defaultPackageMode(name),
-		Install:   InstallRules{Sources: []SourceRule{{Pattern: SourcePattern{anyHost: true}}}, Upload: true},
+		Sessions: SessionRules{
+			Enabled: name == DefaultTenant, Count: 1000, Lifetime: 7 * 24 * time.Hour, IdleExpiry: 24 * time.Hour,
+			Background: 4, BackgroundIdle: time.Hour,
+		},
+		Packages: defaultPackageMode(name),
+		Install:  InstallRules{Sources: []SourceRule{{Pattern: SourcePattern{anyHost: true}}}, Upload: true},
 	}
 }
 
@@ -60,6 +65,15 @@ type Rate struct {
 type WorkspaceRules struct {
 	Quota      int64
 	IdleExpiry time.Duration
+}
+
+// SessionRules say whether a tenant has sessions, and bound them.
+type SessionRules struct {
+	Enabled bool
+	// Count bounds the sessions, and Background those of them that have processes.
+	Count, Background int
+	// A session ends after Lifetime, or after IdleExpiry with no use. Its processes end after BackgroundIdle.
+	Lifetime, IdleExpiry, BackgroundIdle time.Duration
 }
 
 // Certificate gives scopes to the client certificates that bear a name.

@@ -29,7 +29,8 @@ func (h *handle) put(name string, limits workspace.Limits, content files) error 
 }
 
 func (h *handle) read(name, path string) (string, error) {
-	tree, release, err := h.workspaces.Get(h.t.Context(), tenant, name, "")
+	got, err := h.workspaces.Get(h.t.Context(), tenant, name, "")
+	tree, release := got.Tree, got.Release
 	if err != nil {
 		return "", err
 	}

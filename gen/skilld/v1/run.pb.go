@@ -135,7 +135,7 @@ func (Outcome) EnumDescriptor() ([]byte, []int) {
 
 type RunScriptRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The skill's name. Required.
+	// The skill's name. The caller's own code needs none.
 	Skill string `protobuf:"bytes,1,opt,name=skill,proto3" json:"skill,omitempty"`
 	// The version that LoadSkill returned, so that the script that runs is the
 	// one whose instructions were read. Default: the current version.
@@ -182,8 +182,22 @@ type RunScriptRequest struct {
 	// stderr may take a quarter, and changed files take what is left. Default:
 	// what a client with gRPC's default 4 MiB accepts. From 64 KiB to 64 MiB.
 	MaxResponseBytes int64 `protobuf:"varint,18,opt,name=max_response_bytes,json=maxResponseBytes,proto3" json:"max_response_bytes,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The session to run in, started on first use. Its commands take turns in one
+	// container, and its /tmp, HOME and background processes last. Its working
+	// folder is the `workspace` of its first run, by default the one with the
+	// session's name. A run that holds network or secrets gets that workspace in
+	// a container of its own. Names are as for workspaces. Default: no session.
+	Session string `protobuf:"bytes,19,opt,name=session,proto3" json:"session,omitempty"`
+	// Removed from the workspace with all beneath them, before `files` are put
+	// there. One that does not exist is passed over.
+	RemovePaths []string `protobuf:"bytes,20,rep,name=remove_paths,json=removePaths,proto3" json:"remove_paths,omitempty"`
+	// Refuse with WORKSPACE_CHANGED unless the workspace has this revision. With
+	// it, a caller that mirrors a folder can send only what changed there.
+	WorkspaceRevision string `protobuf:"bytes,21,opt,name=workspace_revision,json=workspaceRevision,proto3" json:"workspace_revision,omitempty"`
+	// StreamScript only: send the changed files even though a workspace keeps them.
+	ReturnFileContent bool `protobuf:"varint,22,opt,name=return_file_content,json=returnFileContent,proto3" json:"return_file_content,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *RunScriptRequest) Reset() {
@@ -355,6 +369,34 @@ func (x *RunScriptRequest) GetMaxResponseBytes() int64 {
 		return x.MaxResponseBytes
 	}
 	return 0
+}
+
+func (x *RunScriptRequest) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+func (x *RunScriptRequest) GetRemovePaths() []string {
+	if x != nil {
+		return x.RemovePaths
+	}
+	return nil
+}
+
+func (x *RunScriptRequest) GetWorkspaceRevision() string {
+	if x != nil {
+		return x.WorkspaceRevision
+	}
+	return ""
+}
+
+func (x *RunScriptRequest) GetReturnFileContent() bool {
+	if x != nil {
+		return x.ReturnFileContent
+	}
+	return false
 }
 
 type isRunScriptRequest_Program interface {
@@ -537,7 +579,14 @@ type RunScriptResponse struct {
 	ChangesLost bool `protobuf:"varint,30,opt,name=changes_lost,json=changesLost,proto3" json:"changes_lost,omitempty"`
 	// What the script looked for and did not find, as far as its output shows. `notices`
 	// says how to provide each.
-	Missing       []*MissingDependency `protobuf:"bytes,31,rep,name=missing,proto3" json:"missing,omitempty"`
+	Missing []*MissingDependency `protobuf:"bytes,31,rep,name=missing,proto3" json:"missing,omitempty"`
+	// The workspace's revision after the run.
+	WorkspaceRevision string `protobuf:"bytes,32,opt,name=workspace_revision,json=workspaceRevision,proto3" json:"workspace_revision,omitempty"`
+	// Set if the run's container was its session's.
+	Session *SessionResult `protobuf:"bytes,33,opt,name=session,proto3" json:"session,omitempty"`
+	// Outside a session: some of the files that the script made outside the
+	// working folder, which are gone. The paths are absolute.
+	UnkeptPaths   []string `protobuf:"bytes,34,rep,name=unkept_paths,json=unkeptPaths,proto3" json:"unkept_paths,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -789,6 +838,173 @@ func (x *RunScriptResponse) GetMissing() []*MissingDependency {
 	return nil
 }
 
+func (x *RunScriptResponse) GetWorkspaceRevision() string {
+	if x != nil {
+		return x.WorkspaceRevision
+	}
+	return ""
+}
+
+func (x *RunScriptResponse) GetSession() *SessionResult {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
+func (x *RunScriptResponse) GetUnkeptPaths() []string {
+	if x != nil {
+		return x.UnkeptPaths
+	}
+	return nil
+}
+
+// What a command leaves of its session.
+type SessionResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// This command started the session: none had the name, or it had expired.
+	Started bool `protobuf:"varint,1,opt,name=started,proto3" json:"started,omitempty"`
+	// What now runs in the background.
+	Processes []*Process `protobuf:"bytes,2,rep,name=processes,proto3" json:"processes,omitempty"`
+	// What skilld has ended or lost since the last result, and why.
+	LostProcesses []*Process `protobuf:"bytes,3,rep,name=lost_processes,json=lostProcesses,proto3" json:"lost_processes,omitempty"`
+	LostReason    string     `protobuf:"bytes,4,opt,name=lost_reason,json=lostReason,proto3" json:"lost_reason,omitempty"`
+	// Some of the files that the command wrote outside the working folder, with
+	// no caches or hidden files. The paths are absolute.
+	WrittenPaths  []string `protobuf:"bytes,5,rep,name=written_paths,json=writtenPaths,proto3" json:"written_paths,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionResult) Reset() {
+	*x = SessionResult{}
+	mi := &file_skilld_v1_run_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionResult) ProtoMessage() {}
+
+func (x *SessionResult) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_run_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionResult.ProtoReflect.Descriptor instead.
+func (*SessionResult) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_run_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *SessionResult) GetStarted() bool {
+	if x != nil {
+		return x.Started
+	}
+	return false
+}
+
+func (x *SessionResult) GetProcesses() []*Process {
+	if x != nil {
+		return x.Processes
+	}
+	return nil
+}
+
+func (x *SessionResult) GetLostProcesses() []*Process {
+	if x != nil {
+		return x.LostProcesses
+	}
+	return nil
+}
+
+func (x *SessionResult) GetLostReason() string {
+	if x != nil {
+		return x.LostReason
+	}
+	return ""
+}
+
+func (x *SessionResult) GetWrittenPaths() []string {
+	if x != nil {
+		return x.WrittenPaths
+	}
+	return nil
+}
+
+// A process that a session's command left running. Its children are not listed.
+// All of it comes from the container, so it is untrusted.
+type Process struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Pid   int32                  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
+	// The start of its command line.
+	Command string `protobuf:"bytes,2,opt,name=command,proto3" json:"command,omitempty"`
+	// The file in the session that gets what it prints.
+	OutputPath    string `protobuf:"bytes,3,opt,name=output_path,json=outputPath,proto3" json:"output_path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Process) Reset() {
+	*x = Process{}
+	mi := &file_skilld_v1_run_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Process) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Process) ProtoMessage() {}
+
+func (x *Process) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_run_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Process.ProtoReflect.Descriptor instead.
+func (*Process) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_run_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Process) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *Process) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *Process) GetOutputPath() string {
+	if x != nil {
+		return x.OutputPath
+	}
+	return ""
+}
+
 // A module or program that a script did not find.
 type MissingDependency struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -802,7 +1018,7 @@ type MissingDependency struct {
 
 func (x *MissingDependency) Reset() {
 	*x = MissingDependency{}
-	mi := &file_skilld_v1_run_proto_msgTypes[3]
+	mi := &file_skilld_v1_run_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -814,7 +1030,7 @@ func (x *MissingDependency) String() string {
 func (*MissingDependency) ProtoMessage() {}
 
 func (x *MissingDependency) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_run_proto_msgTypes[3]
+	mi := &file_skilld_v1_run_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -827,7 +1043,7 @@ func (x *MissingDependency) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MissingDependency.ProtoReflect.Descriptor instead.
 func (*MissingDependency) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_run_proto_rawDescGZIP(), []int{3}
+	return file_skilld_v1_run_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *MissingDependency) GetKind() string {
@@ -865,7 +1081,7 @@ type Timings struct {
 
 func (x *Timings) Reset() {
 	*x = Timings{}
-	mi := &file_skilld_v1_run_proto_msgTypes[4]
+	mi := &file_skilld_v1_run_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -877,7 +1093,7 @@ func (x *Timings) String() string {
 func (*Timings) ProtoMessage() {}
 
 func (x *Timings) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_run_proto_msgTypes[4]
+	mi := &file_skilld_v1_run_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -890,7 +1106,7 @@ func (x *Timings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timings.ProtoReflect.Descriptor instead.
 func (*Timings) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_run_proto_rawDescGZIP(), []int{4}
+	return file_skilld_v1_run_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Timings) GetResolve() *durationpb.Duration {
@@ -956,7 +1172,7 @@ type HostUse struct {
 
 func (x *HostUse) Reset() {
 	*x = HostUse{}
-	mi := &file_skilld_v1_run_proto_msgTypes[5]
+	mi := &file_skilld_v1_run_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1184,7 @@ func (x *HostUse) String() string {
 func (*HostUse) ProtoMessage() {}
 
 func (x *HostUse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_run_proto_msgTypes[5]
+	mi := &file_skilld_v1_run_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1197,7 @@ func (x *HostUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostUse.ProtoReflect.Descriptor instead.
 func (*HostUse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_run_proto_rawDescGZIP(), []int{5}
+	return file_skilld_v1_run_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *HostUse) GetHost() string {
@@ -1021,7 +1237,7 @@ type StreamScriptRequest struct {
 
 func (x *StreamScriptRequest) Reset() {
 	*x = StreamScriptRequest{}
-	mi := &file_skilld_v1_run_proto_msgTypes[6]
+	mi := &file_skilld_v1_run_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1249,7 @@ func (x *StreamScriptRequest) String() string {
 func (*StreamScriptRequest) ProtoMessage() {}
 
 func (x *StreamScriptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_run_proto_msgTypes[6]
+	mi := &file_skilld_v1_run_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1262,7 @@ func (x *StreamScriptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamScriptRequest.ProtoReflect.Descriptor instead.
 func (*StreamScriptRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_run_proto_rawDescGZIP(), []int{6}
+	return file_skilld_v1_run_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StreamScriptRequest) GetPart() isStreamScriptRequest_Part {
@@ -1116,7 +1332,7 @@ type StreamStart struct {
 
 func (x *StreamStart) Reset() {
 	*x = StreamStart{}
-	mi := &file_skilld_v1_run_proto_msgTypes[7]
+	mi := &file_skilld_v1_run_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1344,7 @@ func (x *StreamStart) String() string {
 func (*StreamStart) ProtoMessage() {}
 
 func (x *StreamStart) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_run_proto_msgTypes[7]
+	mi := &file_skilld_v1_run_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1357,7 @@ func (x *StreamStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamStart.ProtoReflect.Descriptor instead.
 func (*StreamStart) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_run_proto_rawDescGZIP(), []int{7}
+	return file_skilld_v1_run_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StreamStart) GetRun() *RunScriptRequest {
@@ -1179,7 +1395,7 @@ type StreamScriptResponse struct {
 
 func (x *StreamScriptResponse) Reset() {
 	*x = StreamScriptResponse{}
-	mi := &file_skilld_v1_run_proto_msgTypes[8]
+	mi := &file_skilld_v1_run_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1407,7 @@ func (x *StreamScriptResponse) String() string {
 func (*StreamScriptResponse) ProtoMessage() {}
 
 func (x *StreamScriptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_run_proto_msgTypes[8]
+	mi := &file_skilld_v1_run_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1420,7 @@ func (x *StreamScriptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamScriptResponse.ProtoReflect.Descriptor instead.
 func (*StreamScriptResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_run_proto_rawDescGZIP(), []int{8}
+	return file_skilld_v1_run_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StreamScriptResponse) GetPart() isStreamScriptResponse_Part {
@@ -1304,7 +1520,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_skilld_v1_run_proto_msgTypes[9]
+	mi := &file_skilld_v1_run_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1316,7 +1532,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_run_proto_msgTypes[9]
+	mi := &file_skilld_v1_run_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1329,7 +1545,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_run_proto_rawDescGZIP(), []int{9}
+	return file_skilld_v1_run_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Progress) GetMessage() string {
@@ -1343,7 +1559,7 @@ var File_skilld_v1_run_proto protoreflect.FileDescriptor
 
 const file_skilld_v1_run_proto_rawDesc = "" +
 	"\n" +
-	"\x13skilld/v1/run.proto\x12\tskilld.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14skilld/v1/file.proto\"\xca\x05\n" +
+	"\x13skilld/v1/run.proto\x12\tskilld.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14skilld/v1/file.proto\"\xe6\x06\n" +
 	"\x10RunScriptRequest\x12\x14\n" +
 	"\x05skill\x18\x01 \x01(\tR\x05skill\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\x12\x18\n" +
@@ -1365,7 +1581,11 @@ const file_skilld_v1_run_proto_rawDesc = "" +
 	"\x11omit_file_content\x18\x10 \x01(\bR\x0fomitFileContent\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x11 \x01(\tR\trequestId\x12,\n" +
-	"\x12max_response_bytes\x18\x12 \x01(\x03R\x10maxResponseBytes\x1a6\n" +
+	"\x12max_response_bytes\x18\x12 \x01(\x03R\x10maxResponseBytes\x12\x18\n" +
+	"\asession\x18\x13 \x01(\tR\asession\x12!\n" +
+	"\fremove_paths\x18\x14 \x03(\tR\vremovePaths\x12-\n" +
+	"\x12workspace_revision\x18\x15 \x01(\tR\x11workspaceRevision\x12.\n" +
+	"\x13return_file_content\x18\x16 \x01(\bR\x11returnFileContent\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
@@ -1377,7 +1597,8 @@ const file_skilld_v1_run_proto_rawDesc = "" +
 	"\x04pids\x18\x04 \x01(\x03R\x04pids\x12\x1d\n" +
 	"\n" +
 	"disk_bytes\x18\x05 \x01(\x03R\tdiskBytes\x12!\n" +
-	"\foutput_bytes\x18\x06 \x01(\x03R\voutputBytes\"\xb4\t\n" +
+	"\foutput_bytes\x18\x06 \x01(\x03R\voutputBytes\"\xba\n" +
+	"\n" +
 	"\x11RunScriptResponse\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x14\n" +
 	"\x05skill\x18\x02 \x01(\tR\x05skill\x12\x16\n" +
@@ -1413,7 +1634,22 @@ const file_skilld_v1_run_proto_rawDesc = "" +
 	"\x04warm\x18\x1c \x01(\bR\x04warm\x12\x1a\n" +
 	"\breplayed\x18\x1d \x01(\bR\breplayed\x12!\n" +
 	"\fchanges_lost\x18\x1e \x01(\bR\vchangesLost\x126\n" +
-	"\amissing\x18\x1f \x03(\v2\x1c.skilld.v1.MissingDependencyR\amissing\";\n" +
+	"\amissing\x18\x1f \x03(\v2\x1c.skilld.v1.MissingDependencyR\amissing\x12-\n" +
+	"\x12workspace_revision\x18  \x01(\tR\x11workspaceRevision\x122\n" +
+	"\asession\x18! \x01(\v2\x18.skilld.v1.SessionResultR\asession\x12!\n" +
+	"\funkept_paths\x18\" \x03(\tR\vunkeptPaths\"\xdc\x01\n" +
+	"\rSessionResult\x12\x18\n" +
+	"\astarted\x18\x01 \x01(\bR\astarted\x120\n" +
+	"\tprocesses\x18\x02 \x03(\v2\x12.skilld.v1.ProcessR\tprocesses\x129\n" +
+	"\x0elost_processes\x18\x03 \x03(\v2\x12.skilld.v1.ProcessR\rlostProcesses\x12\x1f\n" +
+	"\vlost_reason\x18\x04 \x01(\tR\n" +
+	"lostReason\x12#\n" +
+	"\rwritten_paths\x18\x05 \x03(\tR\fwrittenPaths\"V\n" +
+	"\aProcess\x12\x10\n" +
+	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x18\n" +
+	"\acommand\x18\x02 \x01(\tR\acommand\x12\x1f\n" +
+	"\voutput_path\x18\x03 \x01(\tR\n" +
+	"outputPath\";\n" +
 	"\x11MissingDependency\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\xf2\x02\n" +
@@ -1470,59 +1706,64 @@ func file_skilld_v1_run_proto_rawDescGZIP() []byte {
 }
 
 var file_skilld_v1_run_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_skilld_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_skilld_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_skilld_v1_run_proto_goTypes = []any{
 	(StartFolder)(0),             // 0: skilld.v1.StartFolder
 	(Outcome)(0),                 // 1: skilld.v1.Outcome
 	(*RunScriptRequest)(nil),     // 2: skilld.v1.RunScriptRequest
 	(*Limits)(nil),               // 3: skilld.v1.Limits
 	(*RunScriptResponse)(nil),    // 4: skilld.v1.RunScriptResponse
-	(*MissingDependency)(nil),    // 5: skilld.v1.MissingDependency
-	(*Timings)(nil),              // 6: skilld.v1.Timings
-	(*HostUse)(nil),              // 7: skilld.v1.HostUse
-	(*StreamScriptRequest)(nil),  // 8: skilld.v1.StreamScriptRequest
-	(*StreamStart)(nil),          // 9: skilld.v1.StreamStart
-	(*StreamScriptResponse)(nil), // 10: skilld.v1.StreamScriptResponse
-	(*Progress)(nil),             // 11: skilld.v1.Progress
-	nil,                          // 12: skilld.v1.RunScriptRequest.EnvEntry
-	(*File)(nil),                 // 13: skilld.v1.File
-	(*durationpb.Duration)(nil),  // 14: google.protobuf.Duration
-	(*SkippedFile)(nil),          // 15: skilld.v1.SkippedFile
-	(*FileChunk)(nil),            // 16: skilld.v1.FileChunk
+	(*SessionResult)(nil),        // 5: skilld.v1.SessionResult
+	(*Process)(nil),              // 6: skilld.v1.Process
+	(*MissingDependency)(nil),    // 7: skilld.v1.MissingDependency
+	(*Timings)(nil),              // 8: skilld.v1.Timings
+	(*HostUse)(nil),              // 9: skilld.v1.HostUse
+	(*StreamScriptRequest)(nil),  // 10: skilld.v1.StreamScriptRequest
+	(*StreamStart)(nil),          // 11: skilld.v1.StreamStart
+	(*StreamScriptResponse)(nil), // 12: skilld.v1.StreamScriptResponse
+	(*Progress)(nil),             // 13: skilld.v1.Progress
+	nil,                          // 14: skilld.v1.RunScriptRequest.EnvEntry
+	(*File)(nil),                 // 15: skilld.v1.File
+	(*durationpb.Duration)(nil),  // 16: google.protobuf.Duration
+	(*SkippedFile)(nil),          // 17: skilld.v1.SkippedFile
+	(*FileChunk)(nil),            // 18: skilld.v1.FileChunk
 }
 var file_skilld_v1_run_proto_depIdxs = []int32{
-	12, // 0: skilld.v1.RunScriptRequest.env:type_name -> skilld.v1.RunScriptRequest.EnvEntry
-	13, // 1: skilld.v1.RunScriptRequest.files:type_name -> skilld.v1.File
+	14, // 0: skilld.v1.RunScriptRequest.env:type_name -> skilld.v1.RunScriptRequest.EnvEntry
+	15, // 1: skilld.v1.RunScriptRequest.files:type_name -> skilld.v1.File
 	3,  // 2: skilld.v1.RunScriptRequest.limits:type_name -> skilld.v1.Limits
 	0,  // 3: skilld.v1.RunScriptRequest.start_folder:type_name -> skilld.v1.StartFolder
-	14, // 4: skilld.v1.Limits.timeout:type_name -> google.protobuf.Duration
+	16, // 4: skilld.v1.Limits.timeout:type_name -> google.protobuf.Duration
 	1,  // 5: skilld.v1.RunScriptResponse.outcome:type_name -> skilld.v1.Outcome
-	13, // 6: skilld.v1.RunScriptResponse.changed_files:type_name -> skilld.v1.File
-	15, // 7: skilld.v1.RunScriptResponse.skipped_files:type_name -> skilld.v1.SkippedFile
-	6,  // 8: skilld.v1.RunScriptResponse.timings:type_name -> skilld.v1.Timings
-	14, // 9: skilld.v1.RunScriptResponse.cpu_time:type_name -> google.protobuf.Duration
+	15, // 6: skilld.v1.RunScriptResponse.changed_files:type_name -> skilld.v1.File
+	17, // 7: skilld.v1.RunScriptResponse.skipped_files:type_name -> skilld.v1.SkippedFile
+	8,  // 8: skilld.v1.RunScriptResponse.timings:type_name -> skilld.v1.Timings
+	16, // 9: skilld.v1.RunScriptResponse.cpu_time:type_name -> google.protobuf.Duration
 	3,  // 10: skilld.v1.RunScriptResponse.limits:type_name -> skilld.v1.Limits
-	7,  // 11: skilld.v1.RunScriptResponse.reached_hosts:type_name -> skilld.v1.HostUse
-	7,  // 12: skilld.v1.RunScriptResponse.refused_hosts:type_name -> skilld.v1.HostUse
-	5,  // 13: skilld.v1.RunScriptResponse.missing:type_name -> skilld.v1.MissingDependency
-	14, // 14: skilld.v1.Timings.resolve:type_name -> google.protobuf.Duration
-	14, // 15: skilld.v1.Timings.queue:type_name -> google.protobuf.Duration
-	14, // 16: skilld.v1.Timings.container:type_name -> google.protobuf.Duration
-	14, // 17: skilld.v1.Timings.setup:type_name -> google.protobuf.Duration
-	14, // 18: skilld.v1.Timings.script:type_name -> google.protobuf.Duration
-	14, // 19: skilld.v1.Timings.collect:type_name -> google.protobuf.Duration
-	14, // 20: skilld.v1.Timings.total:type_name -> google.protobuf.Duration
-	9,  // 21: skilld.v1.StreamScriptRequest.start:type_name -> skilld.v1.StreamStart
-	16, // 22: skilld.v1.StreamScriptRequest.file:type_name -> skilld.v1.FileChunk
-	2,  // 23: skilld.v1.StreamStart.run:type_name -> skilld.v1.RunScriptRequest
-	11, // 24: skilld.v1.StreamScriptResponse.progress:type_name -> skilld.v1.Progress
-	16, // 25: skilld.v1.StreamScriptResponse.changed_file:type_name -> skilld.v1.FileChunk
-	4,  // 26: skilld.v1.StreamScriptResponse.result:type_name -> skilld.v1.RunScriptResponse
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	9,  // 11: skilld.v1.RunScriptResponse.reached_hosts:type_name -> skilld.v1.HostUse
+	9,  // 12: skilld.v1.RunScriptResponse.refused_hosts:type_name -> skilld.v1.HostUse
+	7,  // 13: skilld.v1.RunScriptResponse.missing:type_name -> skilld.v1.MissingDependency
+	5,  // 14: skilld.v1.RunScriptResponse.session:type_name -> skilld.v1.SessionResult
+	6,  // 15: skilld.v1.SessionResult.processes:type_name -> skilld.v1.Process
+	6,  // 16: skilld.v1.SessionResult.lost_processes:type_name -> skilld.v1.Process
+	16, // 17: skilld.v1.Timings.resolve:type_name -> google.protobuf.Duration
+	16, // 18: skilld.v1.Timings.queue:type_name -> google.protobuf.Duration
+	16, // 19: skilld.v1.Timings.container:type_name -> google.protobuf.Duration
+	16, // 20: skilld.v1.Timings.setup:type_name -> google.protobuf.Duration
+	16, // 21: skilld.v1.Timings.script:type_name -> google.protobuf.Duration
+	16, // 22: skilld.v1.Timings.collect:type_name -> google.protobuf.Duration
+	16, // 23: skilld.v1.Timings.total:type_name -> google.protobuf.Duration
+	11, // 24: skilld.v1.StreamScriptRequest.start:type_name -> skilld.v1.StreamStart
+	18, // 25: skilld.v1.StreamScriptRequest.file:type_name -> skilld.v1.FileChunk
+	2,  // 26: skilld.v1.StreamStart.run:type_name -> skilld.v1.RunScriptRequest
+	13, // 27: skilld.v1.StreamScriptResponse.progress:type_name -> skilld.v1.Progress
+	18, // 28: skilld.v1.StreamScriptResponse.changed_file:type_name -> skilld.v1.FileChunk
+	4,  // 29: skilld.v1.StreamScriptResponse.result:type_name -> skilld.v1.RunScriptResponse
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_skilld_v1_run_proto_init() }
@@ -1537,12 +1778,12 @@ func file_skilld_v1_run_proto_init() {
 		(*RunScriptRequest_WorkspaceFile)(nil),
 		(*RunScriptRequest_Command)(nil),
 	}
-	file_skilld_v1_run_proto_msgTypes[6].OneofWrappers = []any{
+	file_skilld_v1_run_proto_msgTypes[8].OneofWrappers = []any{
 		(*StreamScriptRequest_Start)(nil),
 		(*StreamScriptRequest_File)(nil),
 		(*StreamScriptRequest_Stdin)(nil),
 	}
-	file_skilld_v1_run_proto_msgTypes[8].OneofWrappers = []any{
+	file_skilld_v1_run_proto_msgTypes[10].OneofWrappers = []any{
 		(*StreamScriptResponse_Progress)(nil),
 		(*StreamScriptResponse_Stdout)(nil),
 		(*StreamScriptResponse_Stderr)(nil),
@@ -1555,7 +1796,7 @@ func file_skilld_v1_run_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skilld_v1_run_proto_rawDesc), len(file_skilld_v1_run_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

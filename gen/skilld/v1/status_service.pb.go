@@ -169,7 +169,13 @@ type Caller struct {
 	Scopes   []string `protobuf:"bytes,2,rep,name=scopes,proto3" json:"scopes,omitempty"`
 	Operator bool     `protobuf:"varint,3,opt,name=operator,proto3" json:"operator,omitempty"`
 	// Whether the tenant may run a workspace's file or a command.
-	OwnCode       bool `protobuf:"varint,4,opt,name=own_code,json=ownCode,proto3" json:"own_code,omitempty"`
+	OwnCode bool `protobuf:"varint,4,opt,name=own_code,json=ownCode,proto3" json:"own_code,omitempty"`
+	// Whether the tenant has sessions.
+	Sessions bool `protobuf:"varint,5,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	// Whether the tenant may upload skills.
+	Upload bool `protobuf:"varint,6,opt,name=upload,proto3" json:"upload,omitempty"`
+	// The user to whose sessions, workspaces and records the caller is confined, if any.
+	User          string `protobuf:"bytes,7,opt,name=user,proto3" json:"user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -230,6 +236,27 @@ func (x *Caller) GetOwnCode() bool {
 		return x.OwnCode
 	}
 	return false
+}
+
+func (x *Caller) GetSessions() bool {
+	if x != nil {
+		return x.Sessions
+	}
+	return false
+}
+
+func (x *Caller) GetUpload() bool {
+	if x != nil {
+		return x.Upload
+	}
+	return false
+}
+
+func (x *Caller) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
 }
 
 type HostStatus struct {
@@ -459,12 +486,15 @@ const file_skilld_v1_status_service_proto_rawDesc = "" +
 	"\x06engine\x18\x05 \x01(\tR\x06engine\x12\x14\n" +
 	"\x05image\x18\x06 \x01(\tR\x05image\x12)\n" +
 	"\x06caller\x18\a \x01(\v2\x11.skilld.v1.CallerR\x06caller\x12)\n" +
-	"\x04host\x18\b \x01(\v2\x15.skilld.v1.HostStatusR\x04host\"o\n" +
+	"\x04host\x18\b \x01(\v2\x15.skilld.v1.HostStatusR\x04host\"\xb7\x01\n" +
 	"\x06Caller\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06scopes\x18\x02 \x03(\tR\x06scopes\x12\x1a\n" +
 	"\boperator\x18\x03 \x01(\bR\boperator\x12\x19\n" +
-	"\bown_code\x18\x04 \x01(\bR\aownCode\"\xc2\x03\n" +
+	"\bown_code\x18\x04 \x01(\bR\aownCode\x12\x1a\n" +
+	"\bsessions\x18\x05 \x01(\bR\bsessions\x12\x16\n" +
+	"\x06upload\x18\x06 \x01(\bR\x06upload\x12\x12\n" +
+	"\x04user\x18\a \x01(\tR\x04user\"\xc2\x03\n" +
 	"\n" +
 	"HostStatus\x12:\n" +
 	"\n" +

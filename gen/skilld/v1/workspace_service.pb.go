@@ -27,8 +27,10 @@ type Workspace struct {
 	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	SizeBytes int64                  `protobuf:"varint,2,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
 	// Files, folders and links.
-	FileCount     int32                  `protobuf:"varint,3,opt,name=file_count,json=fileCount,proto3" json:"file_count,omitempty"`
-	LastUseTime   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last_use_time,json=lastUseTime,proto3" json:"last_use_time,omitempty"`
+	FileCount   int32                  `protobuf:"varint,3,opt,name=file_count,json=fileCount,proto3" json:"file_count,omitempty"`
+	LastUseTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last_use_time,json=lastUseTime,proto3" json:"last_use_time,omitempty"`
+	// Opaque. It differs after each change. A workspace that does not exist has "0".
+	Revision      string `protobuf:"bytes,5,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -89,6 +91,13 @@ func (x *Workspace) GetLastUseTime() *timestamppb.Timestamp {
 		return x.LastUseTime
 	}
 	return nil
+}
+
+func (x *Workspace) GetRevision() string {
+	if x != nil {
+		return x.Revision
+	}
+	return ""
 }
 
 type ListWorkspacesRequest struct {
@@ -273,6 +282,8 @@ type ListWorkspaceFilesResponse struct {
 	Files []*File `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// The workspace's revision when this page was read.
+	Revision      string `protobuf:"bytes,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -317,6 +328,13 @@ func (x *ListWorkspaceFilesResponse) GetFiles() []*File {
 func (x *ListWorkspaceFilesResponse) GetNextPageToken() string {
 	if x != nil {
 		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ListWorkspaceFilesResponse) GetRevision() string {
+	if x != nil {
+		return x.Revision
 	}
 	return ""
 }
@@ -726,14 +744,15 @@ var File_skilld_v1_workspace_service_proto protoreflect.FileDescriptor
 
 const file_skilld_v1_workspace_service_proto_rawDesc = "" +
 	"\n" +
-	"!skilld/v1/workspace_service.proto\x12\tskilld.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14skilld/v1/file.proto\"\x9d\x01\n" +
+	"!skilld/v1/workspace_service.proto\x12\tskilld.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14skilld/v1/file.proto\"\xb9\x01\n" +
 	"\tWorkspace\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"size_bytes\x18\x02 \x01(\x03R\tsizeBytes\x12\x1d\n" +
 	"\n" +
 	"file_count\x18\x03 \x01(\x05R\tfileCount\x12>\n" +
-	"\rlast_use_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\vlastUseTime\"S\n" +
+	"\rlast_use_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\vlastUseTime\x12\x1a\n" +
+	"\brevision\x18\x05 \x01(\tR\brevision\"S\n" +
 	"\x15ListWorkspacesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -748,10 +767,11 @@ const file_skilld_v1_workspace_service_proto_rawDesc = "" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"k\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\"\x87\x01\n" +
 	"\x1aListWorkspaceFilesResponse\x12%\n" +
 	"\x05files\x18\x01 \x03(\v2\x0f.skilld.v1.FileR\x05files\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"n\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\tR\brevision\"n\n" +
 	"\x18PutWorkspaceFilesRequest\x12\x1e\n" +
 	"\tworkspace\x18\x01 \x01(\tH\x00R\tworkspace\x12*\n" +
 	"\x04file\x18\x02 \x01(\v2\x14.skilld.v1.FileChunkH\x00R\x04fileB\x06\n" +

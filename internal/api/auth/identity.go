@@ -59,6 +59,8 @@ func (s Scopes) String() string { return strings.Join(s.Names(), ", ") }
 type Identity struct {
 	Tenant string
 	Scopes Scopes
+	// User, if set, confines the caller to that end user's sessions, workspaces and records.
+	User string
 	// Operator means that the caller administers the host. A token never does.
 	Operator bool
 	// Subject names the caller in records: a token's id, say.

@@ -30,7 +30,7 @@ func codeOf(reason fault.Reason) codes.Code {
 		return codes.InvalidArgument
 	case fault.SkillNotFound, fault.VersionNotFound, fault.ScriptNotFound, fault.FileNotFound, fault.ContentNotFound,
 		fault.SourceNotFound, fault.RefNotFound, fault.WorkspaceNotFound, fault.RunNotFound, fault.TenantNotFound,
-		fault.TokenNotFound, fault.SecretNotFound:
+		fault.TokenNotFound, fault.SecretNotFound, fault.SessionNotFound, fault.ProcessNotFound:
 		return codes.NotFound
 	case fault.NameTaken, fault.RequestIDReused:
 		return codes.AlreadyExists
@@ -40,7 +40,8 @@ func codeOf(reason fault.Reason) codes.Code {
 		fault.SourceNotAllowed, fault.AddressNotAllowed, fault.SourceAccessDenied:
 		return codes.PermissionDenied
 	case fault.ReviewPending, fault.ReadOnlySkill, fault.DigestMismatch, fault.SecretMissing, fault.ImageMissing,
-		fault.SandboxUnsupported, fault.BuildFailed, fault.InvalidConfig, fault.Disabled:
+		fault.SandboxUnsupported, fault.BuildFailed, fault.InvalidConfig, fault.Disabled,
+		fault.WorkspaceChanged, fault.PortClosed:
 		return codes.FailedPrecondition
 	case fault.QueueFull, fault.QueueTimeout, fault.RateLimited, fault.QuotaExceeded, fault.DiskFull:
 		return codes.ResourceExhausted

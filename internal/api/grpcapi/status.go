@@ -30,7 +30,10 @@ func (s *statusService) GetStatus(ctx context.Context, _ *v1.GetStatusRequest) (
 	response := &v1.GetStatusResponse{
 		Ready: len(status.Problems) == 0, Problems: validTexts(status.Problems),
 		Version: status.Version, Backend: status.Backend, Engine: status.Engine, Image: s.Image,
-		Caller: &v1.Caller{Tenant: c.Tenant, Scopes: c.Scopes.Names(), Operator: c.Operator, OwnCode: c.tenantPolicy.OwnCode},
+		Caller: &v1.Caller{
+			Tenant: c.Tenant, User: c.User, Scopes: c.Scopes.Names(), Operator: c.Operator,
+			OwnCode: c.tenantPolicy.OwnCode, Upload: c.tenantPolicy.Install.Upload,
+		},
 	}
 	if !c.Operator {
 		return response, nil

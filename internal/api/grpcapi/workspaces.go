@@ -2,6 +2,7 @@ package grpcapi
 
 import (
 	"context"
+	"slices"
 
 	"github.com/skilld/skilld/fault"
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
@@ -16,50 +17,63 @@ type workspaceService struct {
 }
 
 func workspaceMessage(info workspace.Info) *v1.Workspace {
+	_, name, _ := workspace.SplitName(info.Name)
 	return &v1.Workspace{
-		Name: info.Name, SizeBytes: info.Bytes, FileCount: int32(info.Entries), LastUseTime: timestamp(info.LastUse),
+		Name: name, SizeBytes: info.Bytes, FileCount: int32(info.Entries), LastUseTime: timestamp(info.LastUse),
+		Revision: info.Revision,
 	}
 }
 
 func (s *workspaceService) ListWorkspaces(ctx context.Context, request *v1.ListWorkspacesRequest) (*v1.ListWorkspacesResponse, error) {
-	all, err := s.Workspaces.List(ctx, callOf(ctx).Tenant)
+	c := callOf(ctx)
+	all, err := s.Workspaces.List(ctx, c.Tenant)
 	if err != nil {
 		return nil, err
 	}
+	all = slices.DeleteFunc(all, func(info workspace.Info) bool {
+		user, _, isWorkspace := workspace.SplitName(info.Name)
+		return !isWorkspace || user != c.User
+	})
 	pages := pagesOf(request.PageToken, all, func(info workspace.Info) string { return info.Name })
 	page, next, err := fittingPage(request.PageSize, workspaceMessage, pages)
 	return &v1.ListWorkspacesResponse{Workspaces: page, NextPageToken: next}, err
 }
 
-// tree holds part of a workspace until the call ends.
-func (s *workspaceService) tree(ctx context.Context, name, at string) (filetree.Tree, error) {
+// snapshot holds part of a workspace until the call ends.
+func (s *workspaceService) snapshot(ctx context.Context, name, at string) (workspace.Snapshot, error) {
 	c := callOf(ctx)
-	tree, release, err := s.Workspaces.Get(ctx, c.Tenant, name, at)
-	if err == nil {
-		c.onEnd(release)
+	name, err := workspace.StoredName(c.User, name)
+	if err != nil {
+		return workspace.Snapshot{}, err
 	}
-	return tree, err
+	snapshot, err := s.Workspaces.Get(ctx, c.Tenant, name, at)
+	if err == nil {
+		c.onEnd(snapshot.Release)
+	}
+	return snapshot, err
 }
 
 func (s *workspaceService) ListWorkspaceFiles(
 	ctx context.Context, request *v1.ListWorkspaceFilesRequest,
 ) (*v1.ListWorkspaceFilesResponse, error) {
-	tree, err := s.tree(ctx, request.Workspace, request.Path)
+	snapshot, err := s.snapshot(ctx, request.Workspace, request.Path)
 	if err != nil {
 		return nil, err
 	}
-	pages := pagesOf(request.PageToken, tree.Manifest, func(entry filetree.Entry) string { return entry.Path })
+	pages := pagesOf(request.PageToken, snapshot.Tree.Manifest, func(entry filetree.Entry) string { return entry.Path })
 	page, next, err := fittingPage(request.PageSize, filestream.ToProto, pages)
-	return &v1.ListWorkspaceFilesResponse{Files: page, NextPageToken: next}, err
+	return &v1.ListWorkspaceFilesResponse{Files: page, NextPageToken: next, Revision: snapshot.Revision}, err
 }
 
 func (s *workspaceService) GetWorkspaceFiles(request *v1.GetWorkspaceFilesRequest, stream v1.WorkspaceService_GetWorkspaceFilesServer) error {
-	tree, err := s.tree(stream.Context(), request.Workspace, request.Path)
+	snapshot, err := s.snapshot(stream.Context(), request.Workspace, request.Path)
 	if err != nil {
 		return err
 	}
 	send := withStallLimit(stream.Context(), stream.Send)
-	return tree.Walk(filestream.Send(func(chunk *v1.FileChunk) error { return send(&v1.GetWorkspaceFilesResponse{File: chunk}) }))
+	return snapshot.Tree.Walk(filestream.Send(func(chunk *v1.FileChunk) error {
+		return send(&v1.GetWorkspaceFilesResponse{File: chunk})
+	}))
 }
 
 func (s *workspaceService) PutWorkspaceFiles(stream v1.WorkspaceService_PutWorkspaceFilesServer) error {
@@ -72,9 +86,13 @@ func (s *workspaceService) PutWorkspaceFiles(stream v1.WorkspaceService_PutWorks
 	}
 	ctx := stream.Context()
 	c := callOf(ctx)
+	name, err := workspace.StoredName(c.User, first.GetWorkspace())
+	if err != nil {
+		return err
+	}
 	entries := filestream.Receive(chunksFrom(ctx, stream.Recv))
 	limits := workspace.Limits{Workspace: c.tenantPolicy.Workspace.Quota, Tenant: c.tenantPolicy.Storage}
-	info, err := s.Workspaces.Put(ctx, c.Tenant, first.GetWorkspace(), limits, entries)
+	info, err := s.Workspaces.Put(ctx, c.Tenant, name, limits, entries)
 	if err != nil {
 		return err
 	}
@@ -84,10 +102,20 @@ func (s *workspaceService) PutWorkspaceFiles(stream v1.WorkspaceService_PutWorks
 func (s *workspaceService) RemoveWorkspaceFiles(
 	ctx context.Context, request *v1.RemoveWorkspaceFilesRequest,
 ) (*v1.RemoveWorkspaceFilesResponse, error) {
-	info, err := s.Workspaces.RemoveFiles(ctx, callOf(ctx).Tenant, request.Workspace, request.Paths)
+	c := callOf(ctx)
+	name, err := workspace.StoredName(c.User, request.Workspace)
+	if err != nil {
+		return nil, err
+	}
+	info, err := s.Workspaces.RemoveFiles(ctx, c.Tenant, name, request.Paths)
 	return &v1.RemoveWorkspaceFilesResponse{Workspace: workspaceMessage(info)}, err
 }
 
 func (s *workspaceService) RemoveWorkspace(ctx context.Context, request *v1.RemoveWorkspaceRequest) (*v1.RemoveWorkspaceResponse, error) {
-	return &v1.RemoveWorkspaceResponse{}, s.Workspaces.Remove(ctx, callOf(ctx).Tenant, request.Workspace)
+	c := callOf(ctx)
+	name, err := workspace.StoredName(c.User, request.Workspace)
+	if err != nil {
+		return nil, err
+	}
+	return &v1.RemoveWorkspaceResponse{}, s.Workspaces.Remove(ctx, c.Tenant, name)
 }

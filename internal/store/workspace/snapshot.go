@@ -16,7 +16,8 @@ type Snapshot struct {
 	Tree filetree.Tree
 	// Key names the tenant, the workspace and its exact content. Unlike the
 	// manifest's digest, it costs nothing to compute.
-	Key string
+	Key      string
+	Revision string
 	// Release lets the files be collected. It may be called more than once.
 	Release func()
 
@@ -26,7 +27,7 @@ type Snapshot struct {
 // Snapshot returns a workspace as last committed, without waiting for its
 // writer. One that does not exist yet is empty.
 func (s *Store) Snapshot(ctx context.Context, tenant, name string) (Snapshot, error) {
-	if err := CheckName(name); err != nil {
+	if err := checkStoredName(name); err != nil {
 		return Snapshot{}, err
 	}
 	for ctx.Err() == nil {
@@ -42,8 +43,10 @@ func (s *Store) Snapshot(ctx context.Context, tenant, name string) (Snapshot, er
 		latest, err := find(s.db.Latest(), tenant, name)
 		if err == nil && latest.commitID == found.commitID {
 			s.noteUse(ctx, &latest)
-			key := fmt.Sprintf("%q/%s/%d.%d", tenant, name, found.id, found.revision)
-			return Snapshot{Tree: s.blobs.Tree(manifest), Key: key, Release: release, exists: found.id != 0}, nil
+			return Snapshot{
+				Tree: s.blobs.Tree(manifest), Key: fmt.Sprintf("%q/%q/%s", tenant, name, found.commitID),
+				Revision: found.String(), Release: release, exists: found.id != 0,
+			}, nil
 		}
 		if release(); err != nil {
 			return Snapshot{}, err
@@ -54,22 +57,21 @@ func (s *Store) Snapshot(ctx context.Context, tenant, name string) (Snapshot, er
 
 // Get returns the entry at a path and all beneath it, with their full paths,
 // or everything for "" and ".". The workspace and the path must exist.
-func (s *Store) Get(ctx context.Context, tenant, name, at string) (tree filetree.Tree, release func(), err error) {
+func (s *Store) Get(ctx context.Context, tenant, name, at string) (Snapshot, error) {
 	snapshot, err := s.Snapshot(ctx, tenant, name)
 	if err != nil {
-		return filetree.Tree{}, nil, err
+		return Snapshot{}, err
 	}
-	tree = snapshot.Tree
 	if !snapshot.exists {
 		err = notFound(name)
 	} else if path.Clean(at) != "." {
-		tree.Manifest, err = subtree(tree.Manifest, at)
+		snapshot.Tree.Manifest, err = subtree(snapshot.Tree.Manifest, at)
 	}
 	if err != nil {
 		snapshot.Release()
-		return filetree.Tree{}, nil, err
+		return Snapshot{}, err
 	}
-	return tree, snapshot.Release, nil
+	return snapshot, nil
 }
 
 func subtree(manifest filetree.Manifest, at string) (filetree.Manifest, error) {

@@ -4,7 +4,7 @@
 //
 // The database decides. Memory holds only copies that are checked against a revision.
 //
-// snapshot.go reads a workspace, through the cache in manifest.go. writer.go takes a workspace's
+// name.go has the forms of names. snapshot.go reads a workspace, through the cache in manifest.go. writer.go takes a workspace's
 // lock and stages files; edit.go and times.go work out the new manifest, and commit.go stores it
 // within quota.go's limits. content.go and upload.go are the cache of contents. use.go and
 // maintain.go expire and verify both.
@@ -14,7 +14,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"regexp"
 	"sync"
 	"time"
 
@@ -23,23 +22,14 @@ import (
 	"github.com/skilld/skilld/internal/store/database"
 )
 
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,128}$`)
-
-// CheckName refuses what cannot name a workspace.
-func CheckName(name string) error {
-	if !namePattern.MatchString(name) {
-		return fault.New(fault.InvalidArgument,
-			`workspace name %.140q is not allowed: use 1 to 128 letters, digits, ".", "_" and "-"`, name)
-	}
-	return nil
-}
-
 // Info describes a workspace.
 type Info struct {
 	Name    string
 	Bytes   int64
 	Entries int
 	LastUse time.Time
+	// Revision differs after each change.
+	Revision string
 }
 
 // Store holds every tenant's workspaces and cached contents. It is safe for
@@ -74,6 +64,14 @@ type record struct {
 // key.
 type commitID struct{ id, revision int64 }
 
+// String returns the revision that callers see.
+func (c commitID) String() string {
+	if c.id == 0 {
+		return "0"
+	}
+	return fmt.Sprintf("%d.%d", c.id, c.revision)
+}
+
 const selectRecords = `SELECT tenant, name, id, revision, bytes, entries, used FROM workspaces`
 
 func (r *record) targets() []any {
@@ -81,7 +79,7 @@ func (r *record) targets() []any {
 }
 
 func (r *record) info() Info {
-	return Info{Name: r.name, Bytes: r.bytes, Entries: r.entries, LastUse: time.Unix(0, r.used)}
+	return Info{Name: r.name, Bytes: r.bytes, Entries: r.entries, LastUse: time.Unix(0, r.used), Revision: r.String()}
 }
 
 func find(from database.Querier, tenant, name string) (record, error) {

@@ -74,7 +74,8 @@ func (h *host) put(tenant, name string, limits Limits, content files) error {
 
 func (h *host) want(tenant, name string, want files) {
 	h.t.Helper()
-	tree, release, err := h.Get(h.t.Context(), tenant, name, "")
+	got, err := h.Get(h.t.Context(), tenant, name, "")
+	tree, release := got.Tree, got.Release
 	must(h.t, err)
 	defer release()
 	if got := read(h.t, tree); !maps.Equal(got, want) {
@@ -232,7 +233,7 @@ func TestFullDatabaseLeavesTheWorkspaceAsItWas(t *testing.T) {
 func TestTenantsAreApart(t *testing.T) {
 	h := newHost(t)
 	must(t, h.put("acme", "w", roomy, files{"a": "private"}))
-	_, _, err := h.Get(t.Context(), "other", "w", "")
+	_, err := h.Get(t.Context(), "other", "w", "")
 	refused(t, err, fault.WorkspaceNotFound)
 	_, err = h.RemoveFiles(t.Context(), "other", "w", nil)
 	refused(t, err, fault.WorkspaceNotFound)
@@ -247,10 +248,11 @@ func TestTenantsAreApart(t *testing.T) {
 func TestGetAndRemoveTakeAPathAndAllBeneathIt(t *testing.T) {
 	h := newHost(t)
 	must(t, h.put("acme", "w", roomy, files{"src/a": "1", "src/deep/b": "2", "src.txt": "3", "z": "4"}))
-	tree, release, err := h.Get(t.Context(), "acme", "w", "./src/")
+	got, err := h.Get(t.Context(), "acme", "w", "./src/")
+	tree, release := got.Tree, got.Release
 	must(t, err)
 	defer release()
-	_, _, err = h.Get(t.Context(), "acme", "w", "sr")
+	_, err = h.Get(t.Context(), "acme", "w", "sr")
 	refused(t, err, fault.FileNotFound)
 	_, err = h.RemoveFiles(t.Context(), "acme", "w", []string{"z", "nothing"})
 	refused(t, err, fault.FileNotFound)

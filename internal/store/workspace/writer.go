@@ -64,7 +64,7 @@ func (s *Store) Begin(ctx context.Context, tenant, name string, limits Limits) (
 func lockName(tenant, name string) string { return "workspace/" + tenant + "/" + name }
 
 func (s *Store) awaitLock(ctx context.Context, tenant, name string) (unlock func(), err error) {
-	if err := CheckName(name); err != nil {
+	if err := checkStoredName(name); err != nil {
 		return nil, err
 	}
 	tooLong := fault.New(fault.QueueTimeout,
