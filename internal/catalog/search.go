@@ -119,7 +119,7 @@ func (c *Catalog) localResults(ranked []*skillstore.Version) []SearchResult {
 	results := make([]SearchResult, len(ranked))
 	for i, version := range ranked {
 		results[i] = SearchResult{
-			Name: version.Name, Description: summary(version), ID: version.Name,
+			Name: version.Name, Description: skill.Visible(summary(version)), ID: version.Name,
 			Installed: true, Source: version.Origin.Source,
 		}
 		if c.isSource(version.Name) || strings.HasPrefix(version.Name, installedPrefix) {
@@ -161,7 +161,7 @@ func (c *Catalog) remoteResults(v view, remote []skillsh.Result) []SearchResult 
 			if version.HiddenFromModel {
 				continue
 			}
-			result.Name, result.Description, result.Installed = version.Name, summary(version), true
+			result.Name, result.Description, result.Installed = version.Name, skill.Visible(summary(version)), true
 		}
 		results = append(results, result)
 	}

@@ -129,3 +129,16 @@ func TestTheCatalogKeepsItsBudgetAndItsBytes(t *testing.T) {
 	got := a.catalog("Please see to topicch.", 200)
 	says(t, got.Text, "<name>skill-59</name><description>Handles topicch.", "<name>skill-0</name></skill>", fmt.Sprintf("find %d more", got.Omitted))
 }
+
+func TestHiddenCharactersReachNoModel(t *testing.T) {
+	t.Parallel()
+	_, c := start(t, "")
+	c.upload("notes", "Takes\u200b notes\u202e 👩\u200d💻\U000e0049\U000e0067.")
+	const want = "Takes notes 👩\u200d💻."
+	equal(t, c.search("notes").Results[0].Description, want)
+	for _, task := range []string{"", "notes"} {
+		got := c.catalog(task, 0)
+		equal(t, got.Skills[0].Description, want)
+		says(t, got.Text, ">"+want+"<")
+	}
+}

@@ -7,8 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/plumbing/textfile"
@@ -192,26 +190,12 @@ func binaryKind(data []byte, text string) string {
 	return "data"
 }
 
-// invisibleIn counts a line's invisible characters, and returns the first. It does
-// not count one variation selector or joiner after an emoji, or after a letter of
-// an alphabet that needs it. Several in a row do count, since they can hide a message.
+// invisibleIn counts a line's hidden characters, and returns the first.
 func invisibleIn(line string) (first rune, count int) {
-	var previous rune
-	for i, r := range line {
-		if invisible(r) {
-			next, _ := utf8.DecodeRuneInString(line[i+utf8.RuneLen(r):])
-			mayNeedOne := previous > unicode.MaxASCII && !invisible(previous) &&
-				!unicode.In(previous, unicode.Latin, unicode.Cyrillic)
-			visibleAfter := next > unicode.MaxASCII && !invisible(next)
-			selects := (r == '\ufe0f' || r == '\ufe0e') && (mayNeedOne || next == '\u20e3')
-			joins := (r == '\u200d' || r == '\u200c') && (mayNeedOne || previous == '\ufe0f') && visibleAfter
-			if !selects && !joins {
-				if count++; count == 1 {
-					first = r
-				}
-			}
+	for _, r := range hiddenIn(line) {
+		if count++; count == 1 {
+			first = r
 		}
-		previous = r
 	}
 	return first, count
 }

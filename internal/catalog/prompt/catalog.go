@@ -16,6 +16,10 @@ const (
 	// A description may take a quarter of the budget, or this many tokens if
 	// that is more: about the format's 1,024 characters.
 	usualDescriptionTokens = 320
+	// A description is shortened to briefTokens, about a sentence, so that more relevant
+	// skills fit. Below shortestTokens it would say no more than the name.
+	briefTokens    = 20
+	shortestTokens = 10
 	// namesShare is the part of the budget, one in so many, that relevant
 	// descriptions leave for names.
 	namesShare = 20
@@ -50,6 +54,9 @@ func Capacity(budget int) int { return max(budget, 0) / smallestEntryTokens }
 // a stable order, by name say, and those of them that are relevant to the task,
 // the best first; none if there is no task. It reads only as far into either as
 // the budget reaches, and equal input gives equal bytes.
+//
+// Descriptions are shortened before any is dropped, and dropped before any name is.
+// Only when not all skills can be described do the relevant ones crowd out the others.
 func Catalog(all, relevant []Entry, budget int) Listing {
 	if len(all) == 0 {
 		return Listing{}
@@ -57,21 +64,30 @@ func Catalog(all, relevant []Entry, budget int) Listing {
 	budget = min(max(budget, 0), math.MaxInt32)
 	entries, ranked := candidates(all, relevant, Capacity(budget))
 	room := cost(budget)*token - costOf(opening+closing)
-	if len(entries) == len(all) && fitsWhole(entries, room) {
+	if len(entries) == len(all) && fits(entries, math.MaxInt, room) {
 		return render(entries, 0)
 	}
 	if room -= costOf(more(len(all))); room < 0 {
 		return Listing{Omitted: len(all)}
 	}
 
-	p := page{room: room, longest: cost(max(budget/4, usualDescriptionTokens)) * token}
-	if ranked > 0 {
-		p.describe(entries[:ranked], room/namesShare)
-	} else if namesCost(entries) > room {
-		p.describe(entries, room/2)
+	p := page{candidates: entries, room: room, longest: cost(max(budget/4, usualDescriptionTokens)) * token}
+	switch {
+	case len(entries) == len(all) && fits(entries, shortestTokens*token, room):
+		p.add(len(entries), shortestTokens*token, 0)
+		p.lengthenBest(ranked, p.room/2)
+	case ranked > 0:
+		p.add(ranked, p.longest, room/2)
+		p.add(ranked, briefTokens*token, room/namesShare)
+	case !fits(entries, 0, room):
+		p.add(len(entries), briefTokens*token, room/2)
 	}
-	p.name(entries)
-	return p.finish(entries, len(all))
+	p.add(len(entries), 0, 0)
+	for i := range p.entries {
+		p.lengthen(i, shortestTokens*token)
+	}
+	p.lengthenEvenly()
+	return render(p.entries, len(all)-len(p.entries))
 }
 
 // candidates returns up to limit skills, and how many at the start are relevant.
@@ -83,6 +99,7 @@ func candidates(all, relevant []Entry, limit int) (entries []Entry, ranked int) 
 				return
 			}
 			if !seen[entry.Name] {
+				entry.Description = skill.Visible(entry.Description)
 				seen[entry.Name], entries = true, append(entries, entry)
 			}
 		}
@@ -93,91 +110,43 @@ func candidates(all, relevant []Entry, limit int) (entries []Entry, ranked int) 
 	return entries, ranked
 }
 
-func fitsWhole(entries []Entry, room cost) bool {
+// fits reports whether there is room for all entries, with their descriptions cut to a length.
+func fits(entries []Entry, length, room cost) bool {
 	for _, entry := range entries {
-		if room -= costOf(line(entry)); room < 0 {
+		if room -= costOf(line(entry.cut(length))); room < 0 {
 			return false
 		}
 	}
 	return true
 }
 
-func namesCost(entries []Entry) cost {
-	var total cost
-	for _, entry := range entries {
-		total += costOf(line(Entry{Name: entry.Name}))
-	}
-	return total
-}
-
-// page is a catalog being filled. Its entries are always the first of the
-// candidates, so a skill never gives way to a less relevant one.
-type page struct {
-	entries []Entry
-	room    cost
-	longest cost
-}
-
-// describe adds entries with their descriptions while that leaves the reserve.
-// One that is too long for what is left goes in by name, for shorter ones to follow.
-func (p *page) describe(entries []Entry, reserve cost) {
-	for _, entry := range entries {
-		entry.Description = cut(entry.Description, p.longest)
-		needed := costOf(line(entry))
-		if needed > p.room || len(p.entries) > 0 && p.room-needed < reserve {
-			entry.Description = ""
+// cut shortens the description until its escaped form and the mark cost no more than length.
+func (e Entry) cut(length cost) Entry {
+	end, markCost := 0, costOf(cutMark)
+	for i, r := range e.Description {
+		if length >= markCost {
+			end = i
 		}
-		if !p.add(entry) || p.room < reserve {
-			return
+		length -= price(r)
+		if r == '&' || r == '<' || r == '>' {
+			length -= escapedCost(string(r)) - price(r)
 		}
-	}
-}
-
-// name adds the remaining entries by name, while they fit.
-func (p *page) name(entries []Entry) {
-	for _, entry := range entries[len(p.entries):] {
-		if !p.add(Entry{Name: entry.Name}) {
-			return
-		}
-	}
-}
-
-func (p *page) add(entry Entry) bool {
-	needed := costOf(line(entry))
-	if needed > p.room {
-		return false
-	}
-	p.entries, p.room = append(p.entries, entry), p.room-needed
-	return true
-}
-
-// finish spends what is left on descriptions.
-func (p *page) finish(entries []Entry, total int) Listing {
-	for i, listed := range p.entries {
-		if listed.Description != "" || p.room < smallestEntryTokens*token {
+		if length >= 0 {
 			continue
 		}
-		described := Entry{listed.Name, cut(entries[i].Description, p.longest)}
-		if extra := costOf(line(described)) - costOf(line(listed)); extra <= p.room {
-			p.entries[i], p.room = described, p.room-extra
+		if end == 0 {
+			return Entry{Name: e.Name}
 		}
+		// Half a word is noise, but some scripts have no spaces to cut at.
+		if space := strings.LastIndexAny(e.Description[:end+1], " \n"); space > end*2/3 {
+			end = space
+		}
+		return Entry{e.Name, e.Description[:end] + cutMark}
 	}
-	return render(p.entries, total-len(p.entries))
+	return e
 }
 
-// cut shortens a description whose escaped form costs more than the limit.
-func cut(description string, limit cost) string {
-	for i, r := range description {
-		limit -= price(r)
-		if r == '&' || r == '<' || r == '>' {
-			limit -= costOf("amp;")
-		}
-		if limit < 0 {
-			return description[:i] + cutMark
-		}
-	}
-	return description
-}
+func escapedCost(text string) cost { return costOf(skill.Escape(text)) }
 
 // line is an entry's text in a catalog.
 func line(entry Entry) string {

@@ -55,20 +55,45 @@ func TestNoSkillsOrNoRoomGiveNoText(t *testing.T) {
 	}
 }
 
-func TestRelevantSkillsComeWholeThenNamesThenACount(t *testing.T) {
+func TestRelevantSkillsComeWholeThenShortenedThenNamesThenACount(t *testing.T) {
 	all := skills(10000)
 	relevant := slices.Clone(all[9000:9200])
 	slices.Reverse(relevant)
 	got := prompt.Catalog(all, relevant, 2000)
-	whole := described(got.Entries)
-	if whole < 20 || !slices.Equal(got.Entries[:whole], relevant[:whole]) || len(got.Entries) <= whole || got.Entries[whole].Name != relevant[whole].Name {
-		t.Errorf("%d whole in:\n%s", whole, got.Text)
+	whole := slices.IndexFunc(got.Entries, func(e prompt.Entry) bool { return !slices.Contains(relevant, e) })
+	shown := described(got.Entries)
+	sameName := func(a, b prompt.Entry) bool { return a.Name == b.Name }
+	if whole < 10 || shown < 30 || described(got.Entries[:shown]) != shown || len(got.Entries) <= shown ||
+		!slices.EqualFunc(got.Entries, relevant[:len(got.Entries)], sameName) {
+		t.Errorf("%d whole and %d described in:\n%s", whole, shown, got.Text)
 	}
 	if got.Omitted != len(all)-len(got.Entries) || !strings.Contains(got.Text, fmt.Sprintf(" %d more", got.Omitted)) {
 		t.Errorf("omitted %d in:\n%s", got.Omitted, got.Text)
 	}
 	if got := prompt.Catalog(all, relevant[:2], 2000); described(got.Entries) != 2 || got.Entries[2].Name != all[0].Name {
 		t.Errorf("two relevant skills:\n%s", got.Text)
+	}
+}
+
+func TestDescriptionsAreShortenedBeforeAnyIsDropped(t *testing.T) {
+	all := skills(30)
+	all[3].Description = "Is brief."
+	for budget := 1100; budget <= 2400; budget += 100 {
+		for _, relevant := range [][]prompt.Entry{nil, all[20:]} {
+			got := prompt.Catalog(all, relevant, budget)
+			if described(got.Entries) != len(all) || !slices.Contains(got.Entries, all[3]) || got.Tokens < budget-25 {
+				t.Fatalf("%d of %d tokens:\n%s", got.Tokens, budget, got.Text)
+			}
+			for _, entry := range got.Entries {
+				kept, isCut := strings.CutSuffix(entry.Description, "…")
+				if isCut && (len(kept) < 30 || !strings.HasPrefix(all[0].Description, kept+" ")) {
+					t.Fatalf("budget %d: cut to %q", budget, entry.Description)
+				}
+			}
+		}
+	}
+	if got := prompt.Catalog(all, all[20:], 1400); got.Entries[0] != all[20] {
+		t.Errorf("the most relevant skill is cut:\n%s", got.Text)
 	}
 }
 

@@ -1,0 +1,73 @@
+package skill
+
+import (
+	"iter"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const blackFlag = '🏴'
+
+// regionalFlag matches the only emoji that are spelt with tag characters: the flags
+// of England, Scotland and Wales. Other tags after a black flag are a hidden text.
+var regionalFlag = regexp.MustCompile(`^🏴\x{e0067}\x{e0062}` +
+	`(\x{e0065}\x{e006e}\x{e0067}|\x{e0073}\x{e0063}\x{e0074}|\x{e0077}\x{e006c}\x{e0073})\x{e007f}`)
+
+// Visible drops the characters that a model reads and a person does not see, but for
+// those that scripts and emoji need. Control characters are left to Escape.
+func Visible(text string) string {
+	var kept strings.Builder
+	from := 0
+	for i, r := range hiddenIn(text) {
+		if !unicode.IsControl(r) {
+			kept.WriteString(text[from:i])
+			from = i + utf8.RuneLen(r)
+		}
+	}
+	if from == 0 {
+		return text
+	}
+	return kept.String() + text[from:]
+}
+
+// hiddenIn yields the invisible characters that no script or emoji needs, with their offsets.
+func hiddenIn(text string) iter.Seq2[int, rune] {
+	return func(yield func(int, rune) bool) {
+		var previous rune
+		flagEnd := 0
+		for i, r := range text {
+			if r == blackFlag {
+				flagEnd = i + len(regionalFlag.FindString(text[i:]))
+			}
+			if i >= flagEnd && invisible(r) {
+				next, _ := utf8.DecodeRuneInString(text[i+utf8.RuneLen(r):])
+				if !isNeeded(previous, r, next) && !yield(i, r) {
+					return
+				}
+			}
+			previous = r
+		}
+	}
+}
+
+// isNeeded reports whether an invisible character shapes its neighbours. Several
+// in a row never do, and could hide a message.
+func isNeeded(previous, r, next rune) bool {
+	mayNeedOne := previous > unicode.MaxASCII && !invisible(previous) &&
+		!unicode.In(previous, unicode.Latin, unicode.Cyrillic)
+	switch {
+	case r == '\ufe0e' || r == '\ufe0f': // text or emoji style, also of a keycap
+		return mayNeedOne || next == '\u20e3' && !invisible(previous)
+	case r == '\u200c' || r == '\u200d': // joiners, which in Indic scripts may end a word after a mark
+		joins := (mayNeedOne || previous == '\ufe0f') && next > unicode.MaxASCII && !invisible(next)
+		return joins || mayNeedOne && unicode.IsMark(previous) && !unicode.Is(unicode.Inherited, previous)
+	case '\u180b' <= r && r <= '\u180f': // the forms of a Mongolian letter
+		return mayNeedOne && unicode.Is(unicode.Mongolian, previous)
+	case '\U000e0100' <= r && r <= '\U000e011f': // the forms of an ideograph, as in Japanese names
+		return unicode.Is(unicode.Han, previous)
+	}
+	// Arabic signs that span the digits after them.
+	return unicode.Is(unicode.Prepended_Concatenation_Mark, r) && !invisible(next)
+}
