@@ -59,6 +59,8 @@ type Options struct {
 	Token string
 	// Tenant is the tenant for which the operator acts. Default: "default".
 	Tenant string
+	// User confines every call to one end user, as ForUser does for one call. Default: none.
+	User string
 	// CAFile holds the PEM certificates that vouch for a daemon on TCP.
 	// Default: the system's.
 	CAFile string
@@ -157,10 +159,27 @@ func Unprivileged(ctx context.Context) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, UnprivilegedKey, "true")
 }
 
+// ForUser returns a context whose calls are confined to one end user's sessions, workspaces and
+// records, with at most the scopes read and run. It wins over Options.User. The calls fail if the
+// name is empty or malformed, or if ctx or the token is already another user's.
+func ForUser(ctx context.Context, user string) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, UserKey, sendable(user))
+}
+
+// unfit reports whether a character cannot pass unchanged through gRPC's metadata.
+func unfit(r rune) bool { return r <= ' ' || r > '~' }
+
+// sendable turns a name that gRPC cannot carry into one that the daemon refuses, and explains.
+func sendable(user string) string {
+	if strings.ContainsFunc(user, unfit) {
+		return ","
+	}
+	return user
+}
+
 // identity returns the metadata pairs that go with every call.
 func (o Options) identity() ([]string, error) {
 	var pairs []string
-	unfit := func(r rune) bool { return r <= ' ' || r > '~' } // for gRPC's metadata
 	// A token that was read from a file ends in a newline.
 	if token := strings.TrimSpace(cmp.Or(o.Token, os.Getenv("SKILLD_TOKEN"))); token != "" {
 		if strings.ContainsFunc(token, unfit) {
@@ -176,6 +195,9 @@ func (o Options) identity() ([]string, error) {
 	}
 	if o.Tenant != "" {
 		pairs = append(pairs, TenantKey, o.Tenant)
+	}
+	if o.User != "" {
+		pairs = append(pairs, UserKey, sendable(o.User))
 	}
 	return pairs, nil
 }

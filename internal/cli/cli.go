@@ -93,6 +93,7 @@ It talks to a skilld daemon, and with no flags finds the one on this host.`,
 	flags.StringVar(&a.options.Address, "addr", "", "the daemon's `ADDR`, unix:///PATH or HOST:PORT (also SKILLD_ADDR)")
 	flags.StringVar(&a.options.Token, "token", "", "a bearer `TOKEN` (also SKILLD_TOKEN, which other users cannot see)")
 	flags.StringVar(&a.options.Tenant, "tenant", "", "as the operator, act for the tenant `NAME`")
+	flags.Var(flagOf(&a.options.User, parseUser), "user", "keep to the sessions, workspaces and records of the user `NAME`")
 	flags.StringVar(&a.options.CAFile, "tls-ca", "", "trust the PEM certificates in `FILE`, not the system's")
 	flags.StringVar(&a.options.CertFile, "tls-cert", "", "present the client certificate in `FILE`")
 	flags.StringVar(&a.options.KeyFile, "tls-key", "", "read that certificate's key from `FILE`")
@@ -110,6 +111,22 @@ It talks to a skilld daemon, and with no flags finds the one on this host.`,
 	addGroup(root, "Operating the daemon:",
 		a.statusCommand(), a.runsCommand(), a.usageCommand(), a.tokenCommand(), a.secretCommand(), a.adminCommand())
 	return root
+}
+
+// parseUser refuses an empty name, as from an unset variable, which would otherwise mean no confinement.
+func parseUser(name string) (string, error) {
+	if name == "" {
+		return "", errors.New("write a user's name, or leave the flag out")
+	}
+	return name, nil
+}
+
+// userField adds a --user that fills a request's field, in place of the one that confines the caller.
+func userField(command *cobra.Command, field **string, usage string) {
+	command.Flags().Var(flagOf(field, func(name string) (*string, error) {
+		name, err := parseUser(name)
+		return &name, err
+	}), "user", usage)
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

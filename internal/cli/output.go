@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -139,6 +140,18 @@ func (t *table) add(cells ...any) {
 		row[i] = cmp.Or(safeLine(fmt.Sprint(cell)), "-")
 	}
 	*t = append(*t, row)
+}
+
+// withoutEmpty drops a column if no row has a value in it.
+func (t *table) withoutEmpty(heading string) *table {
+	rows := *t
+	column := slices.Index(rows[0], heading)
+	if !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[column] != "-" }) {
+		for i, row := range rows {
+			rows[i] = slices.Delete(row, column, column+1)
+		}
+	}
+	return t
 }
 
 // printTable prints a table, or a notice when it has no rows. On a terminal a

@@ -12,7 +12,10 @@ import (
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
 )
 
-const sinceUsage = "from this `TIME`: how long ago (2h, 7d), or a date"
+const (
+	sinceUsage = "from this `TIME`: how long ago (2h, 7d), or a date"
+	userUsage  = "only the user `NAME`"
+)
 
 func (a *app) runsCommand() *cobra.Command {
 	request := &skilldv1.ListRecordsRequest{}
@@ -48,6 +51,7 @@ each record whole, with its digest, policy, usage and hosts.`,
 		"only this `OUTCOME`, such as exited, timed_out, out_of_memory or refused")
 	flags.Var(flagOf(&request.Since, parseMoment), "since", sinceUsage)
 	flags.Var(flagOf(&request.Until, parseMoment), "until", "up to this `TIME`")
+	userField(command, &request.User, userUsage)
 	flags.BoolVar(&request.Live, "live", false, "only the runs that wait or run now")
 	flags.Var(flagOf(&limit, parseCount), "limit", "show at most `N` records (default 50)")
 	command.AddCommand(&cobra.Command{
@@ -75,7 +79,7 @@ func parseRecordKind(text string) (skilldv1.RecordKind, error) {
 }
 
 func (a *app) printRecords(records []*skilldv1.Record) {
-	rows := newTable("ID", "TIME", "TENANT", "SKILL", "ACT", "TOOK", "OUTCOME")
+	rows := newTable("ID", "TIME", "TENANT", "USER", "SKILL", "ACT", "TOOK", "OUTCOME")
 	for _, record := range records {
 		outcome, took := record.GetOutcome()+" "+record.GetReason(), ""
 		if record.GetOutcome() == "exited" {
@@ -88,10 +92,10 @@ func (a *app) printRecords(records []*skilldv1.Record) {
 			took = formatDuration(duration)
 		}
 		act := cmp.Or(record.GetScript(), record.GetAction())
-		rows.add(record.GetId(), formatTime(record.GetTime()), record.GetTenant(), record.GetSkill(),
-			act, took, outcome)
+		rows.add(record.GetId(), formatTime(record.GetTime()), record.GetTenant(), record.GetUser(),
+			record.GetSkill(), act, took, outcome)
 	}
-	a.printTable(rows, "no record matches")
+	a.printTable(rows.withoutEmpty("USER"), "no record matches")
 }
 
 func (a *app) usageCommand() *cobra.Command {
@@ -119,6 +123,7 @@ func (a *app) usageCommand() *cobra.Command {
 			})
 		}),
 	}
+	userField(command, &request.User, userUsage)
 	command.Flags().Var(flagOf(&request.Since, parseMoment), "since", sinceUsage)
 	command.Flags().Var(flagOf(&request.Until, parseMoment), "until", "up to this `TIME`")
 	return command

@@ -81,7 +81,8 @@ func (a *app) printStatus(status *skilldv1.GetStatusResponse) {
 	if caller := status.GetCaller(); caller.GetOperator() {
 		a.printField("You", "the operator, acting for tenant "+caller.GetTenant())
 	} else if caller != nil {
-		a.printField("You", "tenant "+caller.GetTenant()+", with the scopes "+strings.Join(caller.GetScopes(), ","))
+		a.printField("You", holder(caller.GetTenant(), caller.GetUser())+
+			", with the scopes "+strings.Join(caller.GetScopes(), ","))
 	}
 	host := status.GetHost()
 	if host == nil {

@@ -37,10 +37,11 @@ func (a *app) createTokenCommand() *cobra.Command {
 	request := &skilldv1.CreateTokenRequest{}
 	command := &cobra.Command{
 		Use:   "create --tenant NAME",
-		Short: "Make a token for a tenant",
+		Short: "Make a token for a tenant, or for one of its users",
 		Long:  `Make a token for a tenant. Standard output gets the token alone, this once.`,
 		Example: `  export SKILLD_TOKEN=$(skillctl token create --tenant acme)
-  skillctl token create --tenant acme --label ci --scope read,run --expires 30d`,
+  skillctl token create --tenant acme --label ci --scope read,run --expires 30d
+  skillctl token create --tenant acme --user ada@acme.example`,
 		Args: takes(0, 0),
 		RunE: a.call(func(ctx context.Context, _ []string) error {
 			response, err := a.daemon.Admin.CreateToken(ctx, request)
@@ -50,8 +51,8 @@ func (a *app) createTokenCommand() *cobra.Command {
 			return a.show(response, func() {
 				info := response.GetInfo()
 				a.printf("%s", response.GetToken())
-				a.noticef("token %s of tenant %s has the scopes %s and expires %s; it is not shown again",
-					info.GetId(), info.GetTenant(), strings.Join(info.GetScopes(), ","),
+				a.noticef("token %s of %s has the scopes %s and expires %s; it is not shown again",
+					info.GetId(), holder(info.GetTenant(), info.GetUser()), strings.Join(info.GetScopes(), ","),
 					formatTime(info.GetExpireTime()))
 			})
 		}),
@@ -59,9 +60,18 @@ func (a *app) createTokenCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&request.Label, "label", "", "a note, in `TEXT`, on who holds it")
 	flags.StringSliceVar(&request.Scopes, "scope", nil,
-		"`SCOPES` of read, run, install and admin (default read,run,install)")
+		"`SCOPES` of read, run, install and admin (default read,run,install; for a user, read,run)")
+	userField(command, &request.User, "confine it to the sessions, workspaces and records of the user `NAME`")
 	flags.Var(flagOf(&request.Lifetime, parseDuration), "expires", "expire after this `TIME` (default 90d)")
 	return command
+}
+
+// holder says whose a token or a call is.
+func holder(tenant, user string) string {
+	if user == "" {
+		return "tenant " + tenant
+	}
+	return "user " + user + " of tenant " + tenant
 }
 
 func (a *app) listTokens(ctx context.Context, _ []string) error {
@@ -70,11 +80,11 @@ func (a *app) listTokens(ctx context.Context, _ []string) error {
 		return err
 	}
 	return a.show(response, func() {
-		rows := newTable("ID", "TENANT", "SCOPES", "EXPIRES", "LABEL")
+		rows := newTable("ID", "TENANT", "SCOPES", "EXPIRES", "USER", "LABEL")
 		for _, token := range response.GetTokens() {
 			rows.add(token.GetId(), token.GetTenant(), strings.Join(token.GetScopes(), ","),
-				formatTime(token.GetExpireTime()), token.GetLabel())
+				formatTime(token.GetExpireTime()), token.GetUser(), token.GetLabel())
 		}
-		a.printTable(rows, "there are no tokens")
+		a.printTable(rows.withoutEmpty("USER"), "there are no tokens")
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/skilld/skilld/internal/api/mcpapi"
 	"github.com/skilld/skilld/internal/daemon/config"
 	"github.com/skilld/skilld/internal/plumbing/version"
+	"github.com/skilld/skilld/internal/store/workspace"
 )
 
 // mcpIdleTimeout ends an unused MCP session. It is long, so that its files outlast a user's break.
@@ -48,7 +49,7 @@ func (d *Daemon) listenMCP(tlsConfig *tls.Config) error {
 	}
 	handler := mcpapi.NewHandler(mcpapi.HTTPOptions{
 		Identify: func(r *http.Request) (*client.Client, string) { return d.api.ClientForRequest(r, trust) },
-		Hold:     d.parts.Queue.Hold, RemoveWorkspace: d.parts.Workspaces.Remove,
+		Hold:     d.parts.Queue.Hold, RemoveWorkspace: d.removeWorkspace,
 		AllowedOrigins: d.started.MCP.AllowedOrigins, IdleTimeout: mcpIdleTimeout, Version: version.String(),
 	})
 	routes := http.NewServeMux()
@@ -73,6 +74,14 @@ func (d *Daemon) listenMCP(tlsConfig *tls.Config) error {
 		}
 	})
 	return nil
+}
+
+func (d *Daemon) removeWorkspace(ctx context.Context, tenant, user, name string) error {
+	stored, err := workspace.StoredName(user, name)
+	if err != nil {
+		return err
+	}
+	return d.parts.Workspaces.Remove(ctx, tenant, stored)
 }
 
 // close must come while the API still takes calls, since MCP sessions remove their workspaces.

@@ -46,7 +46,7 @@ func (h *handle) usage() int64 {
 }
 
 func (h *handle) upload(storage int64, content string) error {
-	upload := h.workspaces.NewUpload(tenant, storage)
+	upload := h.workspaces.NewUpload(tenant, "", storage)
 	defer upload.End()
 	if _, err := upload.Add(filetree.Entry{Size: int64(len(content))}, strings.NewReader(content)); err != nil {
 		return err
@@ -144,11 +144,11 @@ func TestContentCacheKeepsOneBoundForBothHandles(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, a, b *handle) {
 		first := filetree.FromMap(files{"file": "first"}).Manifest
 		expect.NoError(t, a.upload(9, "first"))
-		_, release, err := b.workspaces.Tree(t.Context(), tenant, first)
+		_, release, err := b.workspaces.Tree(t.Context(), tenant, "", first)
 		expect.NoError(t, err)
 		release()
 		expect.NoError(t, b.upload(9, "later"))
-		_, _, err = a.workspaces.Tree(t.Context(), tenant, first)
+		_, _, err = a.workspaces.Tree(t.Context(), tenant, "", first)
 		expect.Refused(t, err, fault.ContentNotFound)
 	})
 }

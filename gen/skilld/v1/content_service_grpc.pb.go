@@ -30,8 +30,9 @@ const (
 //
 // A cache of the calling tenant's file contents, by digest. It lets a caller
 // send a folder once and then only what changed, and holds the changed files
-// that did not fit in a unary result. Unused content expires. Each tenant sees
-// only its own. See SkillService for what holds for all calls.
+// that did not fit in a unary result. Unused content expires. Each tenant, and
+// each user within it, sees only its own.
+// See SkillService for what holds for all calls.
 type ContentServiceClient interface {
 	// Says which digests the cache lacks, and renews the others. Scope: run.
 	FindMissingContent(ctx context.Context, in *FindMissingContentRequest, opts ...grpc.CallOption) (*FindMissingContentResponse, error)
@@ -98,8 +99,9 @@ type ContentService_DownloadContentClient = grpc.ServerStreamingClient[DownloadC
 //
 // A cache of the calling tenant's file contents, by digest. It lets a caller
 // send a folder once and then only what changed, and holds the changed files
-// that did not fit in a unary result. Unused content expires. Each tenant sees
-// only its own. See SkillService for what holds for all calls.
+// that did not fit in a unary result. Unused content expires. Each tenant, and
+// each user within it, sees only its own.
+// See SkillService for what holds for all calls.
 type ContentServiceServer interface {
 	// Says which digests the cache lacks, and renews the others. Scope: run.
 	FindMissingContent(context.Context, *FindMissingContentRequest) (*FindMissingContentResponse, error)

@@ -109,8 +109,10 @@ type Record struct {
 	RefusedHosts    []string             `protobuf:"bytes,18,rep,name=refused_hosts,json=refusedHosts,proto3" json:"refused_hosts,omitempty"`
 	RequestId       string               `protobuf:"bytes,19,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	Detail          string               `protobuf:"bytes,20,opt,name=detail,proto3" json:"detail,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The user to whom the caller was confined, if any.
+	User          string `protobuf:"bytes,21,opt,name=user,proto3" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
@@ -283,6 +285,13 @@ func (x *Record) GetDetail() string {
 	return ""
 }
 
+func (x *Record) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
 // Each filter that is set must match.
 type ListRecordsRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -294,8 +303,9 @@ type ListRecordsRequest struct {
 	// Only the runs that wait or run now, on one page.
 	Live bool `protobuf:"varint,6,opt,name=live,proto3" json:"live,omitempty"`
 	// Default: 200. At most 1,000. A page may be shorter than asked.
-	PageSize      int32  `protobuf:"varint,7,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,8,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize      int32   `protobuf:"varint,7,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string  `protobuf:"bytes,8,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	User          *string `protobuf:"bytes,9,opt,name=user,proto3,oneof" json:"user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -382,6 +392,13 @@ func (x *ListRecordsRequest) GetPageSize() int32 {
 func (x *ListRecordsRequest) GetPageToken() string {
 	if x != nil {
 		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListRecordsRequest) GetUser() string {
+	if x != nil && x.User != nil {
+		return *x.User
 	}
 	return ""
 }
@@ -520,9 +537,11 @@ func (*CancelRunResponse) Descriptor() ([]byte, []int) {
 }
 
 type GetUsageRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Since         *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=since,proto3" json:"since,omitempty"`
-	Until         *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=until,proto3" json:"until,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Since *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=since,proto3" json:"since,omitempty"`
+	Until *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=until,proto3" json:"until,omitempty"`
+	// Only this user's.
+	User          *string `protobuf:"bytes,3,opt,name=user,proto3,oneof" json:"user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -569,6 +588,13 @@ func (x *GetUsageRequest) GetUntil() *timestamppb.Timestamp {
 		return x.Until
 	}
 	return nil
+}
+
+func (x *GetUsageRequest) GetUser() string {
+	if x != nil && x.User != nil {
+		return *x.User
+	}
+	return ""
 }
 
 type GetUsageResponse struct {
@@ -625,7 +651,7 @@ type TenantUsage struct {
 	CpuTime  *durationpb.Duration   `protobuf:"bytes,6,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
 	// The highest of any one run.
 	PeakMemoryBytes int64 `protobuf:"varint,7,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
-	// Skills and workspaces, as they are now.
+	// Skills and workspaces, as they are now. For a user, its workspaces and sessions.
 	StoredBytes   int64 `protobuf:"varint,8,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -721,7 +747,7 @@ var File_skilld_v1_record_service_proto protoreflect.FileDescriptor
 
 const file_skilld_v1_record_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eskilld/v1/record_service.proto\x12\tskilld.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x05\n" +
+	"\x1eskilld/v1/record_service.proto\x12\tskilld.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\x05\n" +
 	"\x06Record\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x15.skilld.v1.RecordKindR\x04kind\x12.\n" +
@@ -744,7 +770,8 @@ const file_skilld_v1_record_service_proto_rawDesc = "" +
 	"\rrefused_hosts\x18\x12 \x03(\tR\frefusedHosts\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x13 \x01(\tR\trequestId\x12\x16\n" +
-	"\x06detail\x18\x14 \x01(\tR\x06detail\"\xa3\x02\n" +
+	"\x06detail\x18\x14 \x01(\tR\x06detail\x12\x12\n" +
+	"\x04user\x18\x15 \x01(\tR\x04user\"\xc5\x02\n" +
 	"\x12ListRecordsRequest\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.skilld.v1.RecordKindR\x04kind\x12\x14\n" +
 	"\x05skill\x18\x02 \x01(\tR\x05skill\x12\x18\n" +
@@ -754,16 +781,20 @@ const file_skilld_v1_record_service_proto_rawDesc = "" +
 	"\x04live\x18\x06 \x01(\bR\x04live\x12\x1b\n" +
 	"\tpage_size\x18\a \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\b \x01(\tR\tpageToken\"j\n" +
+	"page_token\x18\b \x01(\tR\tpageToken\x12\x17\n" +
+	"\x04user\x18\t \x01(\tH\x00R\x04user\x88\x01\x01B\a\n" +
+	"\x05_user\"j\n" +
 	"\x13ListRecordsResponse\x12+\n" +
 	"\arecords\x18\x01 \x03(\v2\x11.skilld.v1.RecordR\arecords\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\")\n" +
 	"\x10CancelRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\"\x13\n" +
-	"\x11CancelRunResponse\"u\n" +
+	"\x11CancelRunResponse\"\x97\x01\n" +
 	"\x0fGetUsageRequest\x120\n" +
 	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
-	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"D\n" +
+	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x17\n" +
+	"\x04user\x18\x03 \x01(\tH\x00R\x04user\x88\x01\x01B\a\n" +
+	"\x05_user\"D\n" +
 	"\x10GetUsageResponse\x120\n" +
 	"\atenants\x18\x01 \x03(\v2\x16.skilld.v1.TenantUsageR\atenants\"\xac\x02\n" +
 	"\vTenantUsage\x12\x16\n" +
@@ -846,6 +877,8 @@ func file_skilld_v1_record_service_proto_init() {
 	if File_skilld_v1_record_service_proto != nil {
 		return
 	}
+	file_skilld_v1_record_service_proto_msgTypes[1].OneofWrappers = []any{}
+	file_skilld_v1_record_service_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

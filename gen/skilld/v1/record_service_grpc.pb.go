@@ -28,8 +28,10 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// The audit trail and the runs in progress. A tenant sees its own; an operator
-// who names no tenant sees everyone's. See SkillService for what holds for all calls.
+// The audit trail and the runs in progress. A caller that is confined to a user
+// lists, sums and cancels only that user's. A tenant's other callers have all of
+// its own, and an operator who names no tenant has everyone's.
+// See SkillService for what holds for all calls.
 type RecordServiceClient interface {
 	// Lists records, newest first. Scope: read.
 	ListRecords(ctx context.Context, in *ListRecordsRequest, opts ...grpc.CallOption) (*ListRecordsResponse, error)
@@ -82,8 +84,10 @@ func (c *recordServiceClient) GetUsage(ctx context.Context, in *GetUsageRequest,
 // All implementations must embed UnimplementedRecordServiceServer
 // for forward compatibility.
 //
-// The audit trail and the runs in progress. A tenant sees its own; an operator
-// who names no tenant sees everyone's. See SkillService for what holds for all calls.
+// The audit trail and the runs in progress. A caller that is confined to a user
+// lists, sums and cancels only that user's. A tenant's other callers have all of
+// its own, and an operator who names no tenant has everyone's.
+// See SkillService for what holds for all calls.
 type RecordServiceServer interface {
 	// Lists records, newest first. Scope: read.
 	ListRecords(context.Context, *ListRecordsRequest) (*ListRecordsResponse, error)

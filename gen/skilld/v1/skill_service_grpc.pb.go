@@ -53,6 +53,11 @@ const (
 //     is sent. Without it, a caller on the local socket is the operator, who acts
 //     for the tenant that "skilld-tenant" names (default: "default").
 //     "skilld-unprivileged: true" gives up the operator's and the admin's rights.
+//   - Users. "skilld-user: NAME" confines a call to one end user's sessions,
+//     workspaces, cached content, request ids and records, with at most the scopes
+//     read and run. A token that was made for a user always is, and can name no
+//     other. A name is 1 to 255 printable ASCII characters, with no space or
+//     comma, and is compared exactly. Users need not be declared.
 //   - Errors. Each carries a google.rpc.ErrorInfo with the domain "skilld" and a
 //     stable reason, and a RetryInfo where waiting helps. Any call may give
 //     UNAUTHENTICATED, SCOPE_MISSING, RATE_LIMITED, INVALID_ARGUMENT,
@@ -380,6 +385,11 @@ func (c *skillServiceClient) DiagnoseSkill(ctx context.Context, in *DiagnoseSkil
 //     is sent. Without it, a caller on the local socket is the operator, who acts
 //     for the tenant that "skilld-tenant" names (default: "default").
 //     "skilld-unprivileged: true" gives up the operator's and the admin's rights.
+//   - Users. "skilld-user: NAME" confines a call to one end user's sessions,
+//     workspaces, cached content, request ids and records, with at most the scopes
+//     read and run. A token that was made for a user always is, and can name no
+//     other. A name is 1 to 255 printable ASCII characters, with no space or
+//     comma, and is compared exactly. Users need not be declared.
 //   - Errors. Each carries a google.rpc.ErrorInfo with the domain "skilld" and a
 //     stable reason, and a RetryInfo where waiting helps. Any call may give
 //     UNAUTHENTICATED, SCOPE_MISSING, RATE_LIMITED, INVALID_ARGUMENT,

@@ -1,5 +1,5 @@
-// Package auth owns who a caller is and what it may do: identities, scopes
-// and bearer tokens.
+// Package auth owns who a caller is and what it may do: identities, scopes,
+// end users and bearer tokens.
 package auth
 
 import (
@@ -12,14 +12,16 @@ import (
 // Scopes is a set of rights. None implies another, and the zero value allows nothing.
 type Scopes uint8
 
-// The scopes, and two sets of them.
+// The scopes, and some sets of them.
 const (
 	Read Scopes = 1 << iota
 	Run
 	Install
 	Admin
 
-	DefaultScopes = Read | Run | Install
+	// UserScopes lacks Install, since a skill that one user changed would run on every other's files.
+	UserScopes    = Read | Run
+	DefaultScopes = UserScopes | Install
 	AllScopes     = DefaultScopes | Admin
 )
 

@@ -33,18 +33,28 @@ const (
 type Token struct {
 	ID      string
 	Tenant  string
+	User    string
 	Label   string
 	Scopes  Scopes
 	Created time.Time
 	Expires time.Time
 }
 
-// Request asks for a token. Zero values mean DefaultScopes and 90 days.
+// Request asks for a token. Zero values mean no user, the default scopes and 90 days.
 type Request struct {
 	Tenant   string
+	User     string
 	Label    string
 	Scopes   Scopes
 	Lifetime time.Duration
+}
+
+// Granted returns the scopes that the token would have.
+func (r Request) Granted() Scopes {
+	if r.User != "" {
+		return cmp.Or(r.Scopes, UserScopes)
+	}
+	return cmp.Or(r.Scopes, DefaultScopes)
 }
 
 // Tokens holds every tenant's tokens. It is safe for concurrent use.
@@ -69,22 +79,22 @@ func New(folder *database.Folder) *Tokens {
 	return &Tokens{db: folder.Records, calls: map[*activeCall]struct{}{}, unsaved: map[string]bool{}}
 }
 
-const selectTokens = `SELECT id, tenant, label, scopes, created, expires FROM tokens`
+const selectTokens = `SELECT id, tenant, end_user, label, scopes, created, expires FROM tokens`
 
 // tokenRow is a row of selectTokens.
 type tokenRow struct {
-	id, tenant, label, scopes string
-	created, expires          int64
+	id, tenant, user, label, scopes string
+	created, expires                int64
 }
 
 func (r *tokenRow) targets() []any {
-	return []any{&r.id, &r.tenant, &r.label, &r.scopes, &r.created, &r.expires}
+	return []any{&r.id, &r.tenant, &r.user, &r.label, &r.scopes, &r.created, &r.expires}
 }
 
 func (r *tokenRow) token() (Token, error) {
 	scopes, err := ParseScopes(strings.Fields(r.scopes))
 	return Token{
-		ID: r.id, Tenant: r.tenant, Label: r.label, Scopes: scopes,
+		ID: r.id, Tenant: r.tenant, User: r.user, Label: r.label, Scopes: scopes,
 		Created: time.Unix(0, r.created), Expires: time.Unix(0, r.expires),
 	}, err
 }
@@ -128,7 +138,7 @@ func (t *Tokens) Authenticate(ctx context.Context, value string) (_ context.Cont
 		defer t.mu.Unlock()
 		delete(t.calls, call)
 	}
-	return ctx, Identity{Tenant: token.Tenant, Scopes: token.Scopes, Subject: token.ID}, done, nil
+	return ctx, Identity{Tenant: token.Tenant, User: token.User, Scopes: token.Scopes, Subject: token.ID}, done, nil
 }
 
 func refuse(why string) error {
@@ -143,6 +153,10 @@ func (r Request) check() error {
 		return fault.New(fault.InvalidArgument, "a token's lifetime must be positive and at most 10 years")
 	case len(r.Label) > maxLabelBytes || !utf8.ValidString(r.Label) || strings.ContainsFunc(r.Label, unicode.IsControl):
 		return fault.New(fault.InvalidArgument, "a token's label must be one line of at most %d bytes", maxLabelBytes)
+	case r.User != "" && r.Scopes.Has(Admin):
+		return fault.New(fault.InvalidArgument, "a user's token cannot have the scope admin: leave out one of the two")
+	case r.User != "":
+		return CheckUser(r.User)
 	}
 	return nil
 }
@@ -161,8 +175,9 @@ func (t *Tokens) Create(ctx context.Context, request Request) (value string, _ T
 	token := Token{
 		ID:      idPrefix + strings.ToLower(rand.Text()[:idLength]),
 		Tenant:  request.Tenant,
+		User:    request.User,
 		Label:   request.Label,
-		Scopes:  cmp.Or(request.Scopes, DefaultScopes),
+		Scopes:  request.Granted(),
 		Created: now,
 		Expires: now.Add(cmp.Or(request.Lifetime, defaultLifetime)),
 	}
@@ -180,9 +195,9 @@ func (t *Tokens) Create(ctx context.Context, request Request) (value string, _ T
 				With("limit", "tokens")
 		}
 		scopes := strings.Join(token.Scopes.Names(), " ")
-		_, err := tx.Exec(
-			`INSERT INTO tokens (id, hash, tenant, label, scopes, created, expires) VALUES (?, ?, ?, ?, ?, ?, ?)`,
-			token.ID, hash[:], token.Tenant, token.Label, scopes, now.UnixNano(), token.Expires.UnixNano())
+		_, err := tx.Exec(`INSERT INTO tokens (id, hash, tenant, end_user, label, scopes, created, expires)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
+			token.ID, hash[:], token.Tenant, token.User, token.Label, scopes, now.UnixNano(), token.Expires.UnixNano())
 		return err
 	})
 	if err != nil {

@@ -23,13 +23,17 @@ type adminService struct {
 
 func tokenMessage(token auth.Token) *v1.TokenInfo {
 	return &v1.TokenInfo{
-		Id: token.ID, Tenant: token.Tenant, Label: token.Label, Scopes: token.Scopes.Names(),
+		Id: token.ID, Tenant: token.Tenant, User: token.User, Label: token.Label, Scopes: token.Scopes.Names(),
 		CreateTime: timestamp(token.Created), ExpireTime: timestamp(token.Expires),
 	}
 }
 
 func tokenRecord(token auth.Token) audit.Record {
-	return audit.Record{Tenant: token.Tenant, Detail: fmt.Sprintf("token %s with the scopes %s", token.ID, token.Scopes)}
+	detail := fmt.Sprintf("token %s with the scopes %s", token.ID, token.Scopes)
+	if token.User != "" {
+		detail += " for the user " + token.User
+	}
+	return audit.Record{Tenant: token.Tenant, Detail: detail}
 }
 
 func (s *adminService) CreateToken(ctx context.Context, request *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error) {
@@ -37,16 +41,20 @@ func (s *adminService) CreateToken(ctx context.Context, request *v1.CreateTokenR
 	if err != nil {
 		return nil, err
 	}
-	if scopes == 0 {
-		scopes = auth.DefaultScopes
+	if request.User != nil {
+		if err := auth.CheckUser(*request.User); err != nil {
+			return nil, err
+		}
 	}
 	c := callOf(ctx)
-	if err := c.Require(scopes); err != nil {
+	wanted := auth.Request{
+		Tenant: c.Tenant, User: request.GetUser(), Label: request.Label,
+		Scopes: scopes, Lifetime: request.Lifetime.AsDuration(),
+	}
+	if err := c.Require(wanted.Granted()); err != nil {
 		return nil, err
 	}
-	value, token, err := s.Tokens.Create(ctx, auth.Request{
-		Tenant: c.Tenant, Label: request.Label, Scopes: scopes, Lifetime: request.Lifetime.AsDuration(),
-	})
+	value, token, err := s.Tokens.Create(ctx, wanted)
 	if err != nil {
 		return nil, err
 	}

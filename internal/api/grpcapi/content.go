@@ -30,14 +30,15 @@ func (s *contentService) FindMissingContent(
 			return nil, err
 		}
 	}
-	missing, err := s.Workspaces.Missing(ctx, callOf(ctx).Tenant, hashes)
+	c := callOf(ctx)
+	missing, err := s.Workspaces.Missing(ctx, c.Tenant, c.User, hashes)
 	return &v1.FindMissingContentResponse{Digests: each(missing, filetree.Hash.String)}, err
 }
 
 func (s *contentService) UploadContent(stream v1.ContentService_UploadContentServer) error {
 	ctx := stream.Context()
 	c := callOf(ctx)
-	upload := s.Workspaces.NewUpload(c.Tenant, c.tenantPolicy.Storage)
+	upload := s.Workspaces.NewUpload(c.Tenant, c.User, c.tenantPolicy.Storage)
 	defer upload.End()
 	err := filestream.Receive(chunksFrom(ctx, stream.Recv))(func(entry filetree.Entry, content io.Reader) error {
 		_, err := upload.Add(entry, content)
@@ -58,8 +59,9 @@ func (s *contentService) DownloadContent(request *v1.DownloadContentRequest, str
 		return err
 	}
 	ctx := stream.Context()
+	c := callOf(ctx)
 	wanted := filetree.Manifest{{Path: hash.String(), Size: request.Size, Hash: hash}}
-	tree, release, err := s.Workspaces.Tree(ctx, callOf(ctx).Tenant, wanted)
+	tree, release, err := s.Workspaces.Tree(ctx, c.Tenant, c.User, wanted)
 	if err != nil {
 		return err
 	}

@@ -207,7 +207,7 @@ func (g *gate) audit(c *call, failure *fault.Error) {
 	}
 	for _, record := range records {
 		record.Kind, record.Outcome = cmp.Or(record.Kind, c.rule.audit), cmp.Or(record.Outcome, "ok")
-		record.Subject, record.Action, record.RequestID = c.Subject, c.action, c.id
+		record.Subject, record.User, record.Action, record.RequestID = c.Subject, c.User, c.action, c.id
 		// An operator's typo must not make up a tenant.
 		if failure == nil || failure.Reason != fault.TenantNotFound {
 			record.Tenant = cmp.Or(record.Tenant, c.Tenant)

@@ -58,14 +58,22 @@ func (g *gate) authenticate(ctx context.Context, c *call) (context.Context, erro
 		}
 		c.Identity = identity
 	}
+	wasOperator := c.Operator
+	// An empty name is refused too: a product that has lost its user's id must not get everyone's rights.
+	for _, user := range metadata.ValueFromIncomingContext(ctx, client.UserKey) {
+		var err error
+		if c.Identity, err = c.Confine(user); err != nil {
+			return ctx, err
+		}
+	}
 	if named != "" && named != c.Tenant {
 		return ctx, fault.New(fault.ScopeMissing, "only the operator may act for another tenant: leave the tenant out")
 	}
 	if len(metadata.ValueFromIncomingContext(ctx, client.UnprivilegedKey)) > 0 {
-		if c.Operator {
-			c.Subject = "local"
-		}
 		c.Operator, c.Scopes = false, c.Scopes&^auth.Admin
+	}
+	if wasOperator && !c.Operator {
+		c.Subject = "local"
 	}
 	c.allTenants = c.Operator && named == ""
 	return ctx, nil
@@ -109,6 +117,11 @@ func (g *gate) certificateIdentity(certificate *x509.Certificate) (auth.Identity
 
 // authorize checks the method's rule, and finds the tenant's policy.
 func (g *gate) authorize(c *call) error {
+	if missing := c.rule.scopes &^ c.Scopes &^ auth.UserScopes; c.User != "" && missing != 0 {
+		return fault.New(fault.ScopeMissing,
+			"%s concerns the whole tenant, and the caller is confined to one user: ask the operator", c.action).
+			With("scope", missing.String())
+	}
 	if c.rule.access == operatorOnly && !c.Operator {
 		return fault.New(fault.ScopeMissing,
 			"only the operator may call %s: use the daemon's local socket, without a token", c.action)

@@ -57,8 +57,8 @@ func (p inProcess) close() {
 // clientFor returns a client that acts as the caller of an RPC.
 func (a *API) clientFor(ctx context.Context) *client.Client {
 	c := callOf(ctx)
-	authorization := metadata.ValueFromIncomingContext(ctx, client.AuthorizationKey)
-	conn := a.inProcess.connFor(authorization, []string{c.Tenant}, c.certificate, c.local)
+	sent := func(key string) []string { return metadata.ValueFromIncomingContext(ctx, key) }
+	conn := a.inProcess.connFor(sent, c.certificate, c.local)
 	conn.releaseSlot = c.releaseSlot
 	return client.New(conn)
 }
@@ -70,20 +70,19 @@ func (a *API) ClientForRequest(r *http.Request, trust Trust) (*client.Client, st
 	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
 		certificate = r.TLS.VerifiedChains[0][0]
 	}
-	authorization, tenant := r.Header.Values(client.AuthorizationKey), r.Header.Values(client.TenantKey)
-	conn := a.inProcess.connFor(authorization, tenant, certificate, trust == TrustOperator)
+	conn := a.inProcess.connFor(r.Header.Values, certificate, trust == TrustOperator)
 	// The credentials are printed as a plain map, because metadata prints with its values left out.
 	key := sha256.Sum256(fmt.Appendf(nil, "%q", map[string][]string(conn.credentials)))
 	return client.New(conn), string(key[:])
 }
 
-func (p inProcess) connFor(authorization, tenant []string, certificate *x509.Certificate, local bool) callerConn {
+// connFor passes on the headers that say who a caller is, which sent looks up.
+func (p inProcess) connFor(sent func(key string) []string, certificate *x509.Certificate, local bool) callerConn {
 	credentials := metadata.MD{client.UnprivilegedKey: {"true"}}
-	for _, value := range authorization {
-		credentials.Append(client.AuthorizationKey, printable(value))
-	}
-	for _, value := range tenant {
-		credentials.Append(client.TenantKey, printable(value))
+	for _, key := range []string{client.AuthorizationKey, client.TenantKey, client.UserKey} {
+		for _, value := range sent(key) {
+			credentials.Append(key, printable(value))
+		}
 	}
 	if certificate != nil {
 		credentials.Set(forwardedCertificateKey, string(certificate.Raw))
@@ -94,12 +93,13 @@ func (p inProcess) connFor(authorization, tenant []string, certificate *x509.Cer
 	return callerConn{connection: p.connection, credentials: credentials}
 }
 
-// printable replaces what gRPC cannot carry in a header. The gate then refuses the value, with its usual message.
+// printable replaces what gRPC cannot carry in a header by a comma, which no token, tenant or user
+// has. The gate then refuses the value, with its usual message.
 func printable(value string) string {
 	cleaned := []byte(value[:min(len(value), 4<<10)])
 	for i, b := range cleaned {
 		if b < ' ' || b > '~' {
-			cleaned[i] = '?'
+			cleaned[i] = ','
 		}
 	}
 	return string(cleaned)

@@ -10,6 +10,7 @@ import (
 	"github.com/skilld/skilld/fault"
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/store/audit"
+	"github.com/skilld/skilld/internal/store/workspace"
 )
 
 type recordService struct {
@@ -23,7 +24,7 @@ var recordKinds = [...]audit.Kind{"", audit.KindRun, audit.KindInstall, audit.Ki
 func recordMessage(r audit.Record) *v1.Record {
 	return &v1.Record{
 		Id: r.ID, Kind: v1.RecordKind(slices.Index(recordKinds[:], r.Kind)), Time: timestamp(r.Time),
-		Tenant: r.Tenant, Subject: r.Subject, Action: r.Action,
+		Tenant: r.Tenant, User: r.User, Subject: r.Subject, Action: r.Action,
 		Skill: r.Skill, Digest: r.Digest, Script: r.Script, Policy: r.Policy,
 		Outcome: r.Outcome, Reason: r.Reason, ExitCode: int32(r.ExitCode),
 		Duration: durationpb.New(r.Duration), CpuTime: durationpb.New(r.CPUTime), PeakMemoryBytes: r.PeakMemory,
@@ -31,16 +32,26 @@ func recordMessage(r audit.Record) *v1.Record {
 	}
 }
 
+// visibleRecords chooses the records that the caller may see, and of those one user's if it names one.
+func (c *call) visibleRecords(user *string) (audit.Filter, error) {
+	viewer, err := c.Identity, error(nil)
+	if user != nil {
+		viewer, err = viewer.Confine(*user)
+	}
+	return audit.Filter{Tenant: c.listedTenant(audit.AllTenants), User: viewer.User}, err
+}
+
 func (s *recordService) ListRecords(ctx context.Context, request *v1.ListRecordsRequest) (*v1.ListRecordsResponse, error) {
 	if request.Kind < 0 || int(request.Kind) >= len(recordKinds) {
 		return nil, fault.New(fault.InvalidArgument,
 			"record kind %d is unknown: leave it out to list every kind", request.Kind)
 	}
-	filter := audit.Filter{
-		Tenant: callOf(ctx).listedTenant(audit.AllTenants), Kind: recordKinds[request.Kind],
-		Skill: request.Skill, Outcome: request.Outcome,
-		Since: optionalTime(request.Since), Until: optionalTime(request.Until),
+	filter, err := callOf(ctx).visibleRecords(request.User)
+	if err != nil {
+		return nil, err
 	}
+	filter.Kind, filter.Skill, filter.Outcome = recordKinds[request.Kind], request.Skill, request.Outcome
+	filter.Since, filter.Until = optionalTime(request.Since), optionalTime(request.Until)
 	if request.Live {
 		live, err := s.Runs.Live(ctx, filter)
 		left := room(defaultResponseBytes)
@@ -54,7 +65,7 @@ func (s *recordService) ListRecords(ctx context.Context, request *v1.ListRecords
 
 func (s *recordService) CancelRun(ctx context.Context, request *v1.CancelRunRequest) (*v1.CancelRunResponse, error) {
 	c := callOf(ctx)
-	run, err := s.Runs.Cancel(ctx, c.listedTenant(audit.AllTenants), request.RunId)
+	run, err := s.Runs.Cancel(ctx, audit.Filter{Tenant: c.listedTenant(audit.AllTenants), User: c.User}, request.RunId)
 	if err != nil {
 		return nil, err
 	}
@@ -64,10 +75,12 @@ func (s *recordService) CancelRun(ctx context.Context, request *v1.CancelRunRequ
 
 func (s *recordService) GetUsage(ctx context.Context, request *v1.GetUsageRequest) (*v1.GetUsageResponse, error) {
 	c := callOf(ctx)
-	sums, err := s.Runs.Usage(ctx, audit.Filter{
-		Tenant: c.listedTenant(audit.AllTenants),
-		Since:  optionalTime(request.Since), Until: optionalTime(request.Until),
-	})
+	filter, err := c.visibleRecords(request.User)
+	if err != nil {
+		return nil, err
+	}
+	filter.Since, filter.Until = optionalTime(request.Since), optionalTime(request.Until)
+	sums, err := s.Runs.Usage(ctx, filter)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +97,7 @@ func (s *recordService) GetUsage(ctx context.Context, request *v1.GetUsageReques
 	slices.SortFunc(sums, func(a, b audit.Usage) int { return strings.Compare(a.Tenant, b.Tenant) })
 	response := &v1.GetUsageResponse{}
 	for _, sum := range sums {
-		stored, err := s.Workspaces.Usage(sum.Tenant)
+		stored, err := s.storedBytes(ctx, sum.Tenant, filter.User)
 		if err != nil {
 			return nil, err
 		}
@@ -98,4 +111,18 @@ func (s *recordService) GetUsage(ctx context.Context, request *v1.GetUsageReques
 		})
 	}
 	return response, nil
+}
+
+// storedBytes returns what a tenant stores, or one of its users: workspaces and sessions, but no skills.
+func (s *recordService) storedBytes(ctx context.Context, tenant, user string) (stored int64, err error) {
+	if user == "" {
+		return s.Workspaces.Usage(tenant)
+	}
+	all, err := s.Workspaces.List(ctx, tenant)
+	for _, info := range all {
+		if owner, _, _ := workspace.SplitName(info.Name); owner == user {
+			stored += info.Bytes
+		}
+	}
+	return stored, err
 }

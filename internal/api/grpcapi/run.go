@@ -39,7 +39,7 @@ func (s *skillService) RunScript(ctx context.Context, message *v1.RunScriptReque
 		size: int(size), contentRoom: size,
 		held: map[string][]byte{}, hashes: map[string]filetree.Hash{},
 	}
-	builder.upload = s.Workspaces.NewUpload(c.Tenant, c.tenantPolicy.Storage)
+	builder.upload = s.Workspaces.NewUpload(c.Tenant, c.User, c.tenantPolicy.Storage)
 	defer builder.upload.End()
 
 	if len(message.Stdin) > 0 {

@@ -32,7 +32,7 @@ type HTTPOptions struct {
 	// Hold counts bytes against a tenant's budget, until release is called.
 	Hold func(tenant string, bytes int64) (release func(), err error)
 	// RemoveWorkspace cleans up after an MCP session whose credentials no longer can.
-	RemoveWorkspace func(ctx context.Context, tenant, name string) error
+	RemoveWorkspace func(ctx context.Context, tenant, user, name string) error
 	// AllowedOrigins are the web pages that may call, such as "https://app.example".
 	AllowedOrigins []string
 	// IdleTimeout ends an MCP session that has had no request open for so long.
@@ -135,7 +135,7 @@ func (h *Handler) mcpSessionFor(r *http.Request) (*mcpSession, error) {
 	if err != nil {
 		return nil, fault.New(fault.InvalidArgument, "the URL's budget is not a number of tokens: write it as ?budget=1000")
 	}
-	return h.open(daemon, key, status.GetCaller().GetTenant(), budget)
+	return h.open(daemon, key, status.GetCaller(), budget)
 }
 
 // allowOrigin refuses web pages that the operator has not listed, and answers

@@ -11,6 +11,7 @@ import (
 
 	"github.com/skilld/skilld/client"
 	"github.com/skilld/skilld/fault"
+	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
 )
 
 const (
@@ -42,10 +43,10 @@ type mcpSession struct {
 }
 
 // open starts an MCP session. As after enter, the caller must call leave.
-func (h *Handler) open(daemon *client.Client, key, tenant string, budget int) (*mcpSession, error) {
+func (h *Handler) open(daemon *client.Client, key string, caller *skilldv1.Caller, budget int) (*mcpSession, error) {
 	lifetime, end := context.WithCancel(context.Background())
 	s := &mcpSession{
-		id: rand.Text(), key: key, tenant: tenant,
+		id: rand.Text(), key: key, tenant: caller.GetTenant(),
 		end: end, gone: make(chan struct{}),
 		answering: semaphore.NewWeighted(math.MaxInt64), requests: 1,
 	}
@@ -70,7 +71,7 @@ func (h *Handler) open(daemon *client.Client, key, tenant string, budget int) (*
 			ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
 			defer cancel()
 			// A workspace that cannot be removed expires like any other.
-			_ = h.options.RemoveWorkspace(ctx, tenant, s.server.conversation.Workspace())
+			_ = h.options.RemoveWorkspace(ctx, s.tenant, caller.GetUser(), s.server.conversation.Workspace())
 		}
 	}()
 	return s, nil

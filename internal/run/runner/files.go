@@ -50,7 +50,7 @@ func (r *run) storeStreamed(ctx context.Context) error {
 	if r.Inputs.Streamed == nil {
 		return nil
 	}
-	upload := r.parts.Workspaces.NewUpload(r.tenant.Name, r.tenant.Storage)
+	upload := r.parts.Workspaces.NewUpload(r.tenant.Name, r.Caller.User, r.tenant.Storage)
 	defer upload.End()
 	limits := filetree.Limits{Entries: MaxInputs, Bytes: r.policy.Limits.Disk}
 	var entries []filetree.Entry
@@ -82,7 +82,7 @@ func (r *run) addCached(ctx context.Context, manifest filetree.Manifest) error {
 	if len(manifest) == 0 {
 		return nil
 	}
-	tree, release, err := r.parts.Workspaces.Tree(ctx, r.tenant.Name, manifest)
+	tree, release, err := r.parts.Workspaces.Tree(ctx, r.tenant.Name, r.Caller.User, manifest)
 	if err != nil {
 		return err
 	}

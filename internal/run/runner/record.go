@@ -17,7 +17,7 @@ import (
 // describe returns the audit record of what is known before the run.
 func (r *run) describe() audit.Record {
 	record := audit.Record{
-		Tenant: r.tenant.Name, Subject: r.Caller.Subject, Action: r.Action, RequestID: r.RequestID,
+		Tenant: r.tenant.Name, User: r.Caller.User, Subject: r.Caller.Subject, Action: r.Action, RequestID: r.RequestID,
 		Skill: r.skill.Name, Digest: r.skill.Digest.String(), Script: r.Program.Name, Policy: r.policy.Summary(),
 	}
 	if r.Program.isOwnCode() {
@@ -38,7 +38,7 @@ func (r *Runner) replayOrRefuse(ctx context.Context, request *Request, refusal e
 	if request.RequestID == "" {
 		return nil, refusal
 	}
-	record := audit.Record{Tenant: request.Caller.Tenant, RequestID: request.RequestID}
+	record := audit.Record{Tenant: request.Caller.Tenant, User: request.Caller.User, RequestID: request.RequestID}
 	earlier, err := r.parts.Runs.Find(ctx, runs.Attempt{Record: record, Fingerprint: request.Fingerprint})
 	switch {
 	case err != nil:

@@ -27,6 +27,7 @@ const (
 // Filter chooses records. Tenant always counts, and the rest when they are set.
 type Filter struct {
 	Tenant  string
+	User    string
 	Kind    Kind
 	Skill   string
 	Outcome string
@@ -47,6 +48,7 @@ func (f Filter) span() (since, until int64) {
 func (f Filter) Matches(r *Record) bool {
 	since, until := f.span()
 	return (f.Tenant == AllTenants || f.Tenant == r.Tenant) &&
+		(f.User == "" || f.User == r.User) &&
 		(f.Kind == "" || f.Kind == r.Kind) &&
 		(f.Skill == "" || f.Skill == r.Skill) &&
 		(f.Outcome == "" || f.Outcome == r.Outcome) &&
@@ -65,6 +67,8 @@ func (f Filter) where() (string, []any) {
 	// The index is by tenant, kind and time. With every kind named, SQLite can use it and need not
 	// sort all the rows.
 	and(f.Tenant != AllTenants, `kind IN ('run', 'install', 'refusal', 'admin') AND tenant = ?`, f.Tenant)
+	// SQLite uses a partial index only if the query repeats its condition.
+	and(f.User != "", `end_user != '' AND end_user = ?`, f.User)
 	and(f.Kind != "", `kind = ?`, string(f.Kind))
 	and(f.Skill != "", `skill = ?`, f.Skill)
 	and(f.Outcome != "", `outcome = ?`, f.Outcome)

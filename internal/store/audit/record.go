@@ -37,7 +37,9 @@ type Record struct {
 	Time time.Time
 	Kind Kind
 	// Tenant is empty for a caller that was not authenticated.
-	Tenant    string
+	Tenant string
+	// User is the end user to whom the caller was confined, if any.
+	User      string
 	Subject   string
 	Action    string
 	RequestID string
@@ -58,14 +60,14 @@ type Record struct {
 }
 
 const (
-	columns = `time, id, kind, tenant, subject, action, request_id, skill, digest, script, policy,
+	columns = `time, id, kind, tenant, end_user, subject, action, request_id, skill, digest, script, policy,
 		outcome, reason, exit_code, duration, cpu_time, peak_memory, reached_hosts, refused_hosts, detail`
-	placeholders = `?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?`
+	placeholders = `?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?`
 )
 
 func (r *Record) values() []any {
 	return []any{
-		r.Time.UnixNano(), r.ID, string(r.Kind), r.Tenant, r.Subject, r.Action, r.RequestID,
+		r.Time.UnixNano(), r.ID, string(r.Kind), r.Tenant, r.User, r.Subject, r.Action, r.RequestID,
 		r.Skill, r.Digest, r.Script, r.Policy, r.Outcome, r.Reason,
 		int64(r.ExitCode), int64(r.Duration), int64(r.CPUTime), r.PeakMemory,
 		strings.Join(r.ReachedHosts, "\n"), strings.Join(r.RefusedHosts, "\n"), r.Detail,
@@ -82,7 +84,7 @@ func scanRecord(rows *sql.Rows) (Record, error) {
 		reached, refused string
 	)
 	err := rows.Scan(
-		&nanos, &r.ID, &r.Kind, &r.Tenant, &r.Subject, &r.Action, &r.RequestID,
+		&nanos, &r.ID, &r.Kind, &r.Tenant, &r.User, &r.Subject, &r.Action, &r.RequestID,
 		&r.Skill, &r.Digest, &r.Script, &r.Policy, &r.Outcome, &r.Reason,
 		&r.ExitCode, &r.Duration, &r.CPUTime, &r.PeakMemory,
 		&reached, &refused, &r.Detail,
@@ -100,7 +102,9 @@ func splitHosts(joined string) []string {
 
 // bound makes each field valid UTF-8 of bounded length.
 func (r *Record) bound() {
-	short := []*string{&r.Tenant, &r.Subject, &r.Action, &r.RequestID, &r.Skill, &r.Digest, &r.Outcome, &r.Reason}
+	short := []*string{
+		&r.Tenant, &r.User, &r.Subject, &r.Action, &r.RequestID, &r.Skill, &r.Digest, &r.Outcome, &r.Reason,
+	}
 	for _, field := range short {
 		*field = clip(*field, maxFieldBytes)
 	}

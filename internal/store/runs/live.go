@@ -98,14 +98,14 @@ func (s *Store) Usage(ctx context.Context, filter audit.Filter) ([]audit.Usage, 
 	return usages, err
 }
 
-// Cancel ends a run that waits or runs, and returns its record so far. Another
+// Cancel ends a run that waits or runs and fits the filter, and returns its record so far. Another
 // handle's run ends within database.PollInterval.
-func (s *Store) Cancel(ctx context.Context, tenant, id string) (audit.Record, error) {
-	live, _, err := s.notEnded(ctx, tenant)
+func (s *Store) Cancel(ctx context.Context, filter audit.Filter, id string) (audit.Record, error) {
+	live, _, err := s.notEnded(ctx, filter.Tenant)
 	if err != nil {
 		return audit.Record{}, err
 	}
-	i := slices.IndexFunc(live, func(run row) bool { return run.record.ID == id })
+	i := slices.IndexFunc(live, func(run row) bool { return run.record.ID == id && filter.Matches(&run.record) })
 	if i < 0 {
 		return audit.Record{}, fault.New(fault.RunNotFound,
 			"no run %.40q is in progress: list the live runs to see their ids", id)

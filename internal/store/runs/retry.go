@@ -17,7 +17,7 @@ const (
 	maxRetriesWaiting = 32
 )
 
-// Earlier is a run that had the same tenant and request id.
+// Earlier is a run that had the same tenant, user and request id.
 type Earlier struct {
 	ID, RequestID, Outcome string
 	// SameRequest means that it had the same fingerprint too.
@@ -29,7 +29,7 @@ type Earlier struct {
 // lockRequest makes a retry wait for the run that it repeats. A different
 // request with the same id has another lock, and so is refused at once.
 func (s *Store) lockRequest(ctx context.Context, attempt Attempt) (unlock func(), err error) {
-	tenant, id := attempt.Record.Tenant, attempt.Record.RequestID
+	tenant, user, id := attempt.Record.Tenant, attempt.Record.User, attempt.Record.RequestID
 	if id == "" {
 		return func() {}, nil
 	}
@@ -37,7 +37,7 @@ func (s *Store) lockRequest(ctx context.Context, attempt Attempt) (unlock func()
 		return nil, fault.New(fault.InvalidArgument,
 			"the request id must be at most %d bytes of text: use a UUID, say", maxRequestIDBytes)
 	}
-	resource := fmt.Sprintf("request/%q/%q/%s", tenant, id, attempt.Fingerprint)
+	resource := fmt.Sprintf("request/%q/%q/%q/%s", tenant, user, id, attempt.Fingerprint)
 	unlock, err = s.leases.Lock(ctx, resource, maxRetriesWaiting)
 	if errors.Is(err, database.ErrContended) {
 		return nil, fault.New(fault.QueueFull,
@@ -53,8 +53,8 @@ func findEarlier(from database.Querier, attempt Attempt) (*Earlier, error) {
 	}
 	var fingerprint []byte
 	found, err := from.Get([]any{&earlier.serial, &earlier.ID, &earlier.Outcome, &fingerprint},
-		`SELECT serial, id, state, fingerprint FROM runs WHERE tenant = ? AND request_id = ?`,
-		attempt.Record.Tenant, earlier.RequestID)
+		`SELECT serial, id, state, fingerprint FROM runs WHERE tenant = ? AND end_user = ? AND request_id = ?`,
+		attempt.Record.Tenant, attempt.Record.User, earlier.RequestID)
 	if !found {
 		return nil, err
 	}

@@ -80,7 +80,7 @@ func leaseName(id string) string { return "run/" + id }
 
 // Begin records that a run is queued, in a way that survives the daemon's death.
 //
-// If the tenant has used the request id before, Begin records nothing and
+// If the same tenant and user have used the request id before, Begin records nothing and
 // returns that earlier run instead: see Reply. It first waits for an earlier
 // run of the same request to finish.
 func (s *Store) Begin(ctx context.Context, attempt Attempt) (*Run, *Earlier, error) {
@@ -124,9 +124,9 @@ func (r *row) insert(tx *database.Tx, fingerprint filetree.Hash) error {
 		return err
 	}
 	_, err = tx.Get([]any{&r.serial},
-		`INSERT INTO runs (id, tenant, began, state, owner, record, request_id, fingerprint)
-		VALUES (?, ?, ?, ?, ?, ?, nullif(?, ''), ?) RETURNING serial`,
-		r.record.ID, r.record.Tenant, r.record.Time.UnixNano(), Queued, r.owner, string(encoded),
+		`INSERT INTO runs (id, tenant, end_user, began, state, owner, record, request_id, fingerprint)
+		VALUES (?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?) RETURNING serial`,
+		r.record.ID, r.record.Tenant, r.record.User, r.record.Time.UnixNano(), Queued, r.owner, string(encoded),
 		r.record.RequestID, fingerprint[:])
 	return err
 }
@@ -161,7 +161,7 @@ func (r *Run) Finish(result audit.Record, reply []byte) error {
 	defer r.mu.Unlock()
 	begun := r.row.record
 	result.ID, result.Time, result.RequestID = begun.ID, begun.Time, begun.RequestID
-	result.Tenant, result.Subject, result.Action = begun.Tenant, begun.Subject, begun.Action
+	result.Tenant, result.User, result.Subject, result.Action = begun.Tenant, begun.User, begun.Subject, begun.Action
 	if result.Kind == "" {
 		result.Kind = audit.KindRun
 	}

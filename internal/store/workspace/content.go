@@ -27,7 +27,14 @@ const (
 type contentCache struct {
 	mu       sync.Mutex
 	revision int64
-	items    map[filetree.Hash]cachedContent // nil until loaded
+	items    map[contentKey]cachedContent // nil until loaded
+}
+
+// contentKey names a row. Each of a tenant's users has its own rows, and its callers that are not
+// confined have those of the user "". So a hash tells nobody what another has sent.
+type contentKey struct {
+	user string
+	hash filetree.Hash
 }
 
 // cachedContent is one row. Its time of last use is in Unix nanoseconds, and renewed means that
@@ -60,19 +67,21 @@ func (c *contentCache) reloadIfStale(tx *database.Tx, tenant string) error {
 	if err != nil || (c.items != nil && revision == c.revision) {
 		return err
 	}
-	items := map[filetree.Hash]cachedContent{}
+	items := map[contentKey]cachedContent{}
 	err = tx.Each(func(rows *sql.Rows) error {
 		var (
+			user   string
 			hash   storedHash
 			stored cachedContent
 		)
-		err := rows.Scan(&hash, &stored.size, &stored.used)
-		if known := c.items[hash.Hash]; known.used > stored.used {
+		err := rows.Scan(&user, &hash, &stored.size, &stored.used)
+		key := contentKey{user, hash.Hash}
+		if known := c.items[key]; known.used > stored.used {
 			stored = known
 		}
-		items[hash.Hash] = stored
+		items[key] = stored
 		return err
-	}, `SELECT hash, size, used FROM contents WHERE tenant = ?`, tenant)
+	}, `SELECT end_user, hash, size, used FROM contents WHERE tenant = ?`, tenant)
 	if err == nil {
 		c.items, c.revision = items, revision
 	}
@@ -93,12 +102,12 @@ func (s *Store) withContents(ctx context.Context, tenant string, use func(*conte
 	return use(cache)
 }
 
-func (c *contentCache) renew(hash filetree.Hash, now time.Time) (size int64, ok bool) {
-	found, ok := c.items[hash]
+func (c *contentCache) renew(key contentKey, now time.Time) (size int64, ok bool) {
+	found, ok := c.items[key]
 	if !ok || found.expired(now) {
 		return 0, false
 	}
-	c.items[hash] = cachedContent{size: found.size, used: now.UnixNano(), renewed: true}
+	c.items[key] = cachedContent{size: found.size, used: now.UnixNano(), renewed: true}
 	return found.size, true
 }
 
@@ -106,14 +115,14 @@ func (i cachedContent) expired(now time.Time) bool {
 	return now.Sub(time.Unix(0, i.used)) > contentLifetime
 }
 
-// Missing returns, once each, the hashes that the tenant's cache lacks, and
-// renews the others. What other tenants have makes no difference.
-func (s *Store) Missing(ctx context.Context, tenant string, hashes []filetree.Hash) ([]filetree.Hash, error) {
+// Missing returns, once each, the hashes that the cache lacks for a user, and
+// renews the others. What other users and tenants have makes no difference.
+func (s *Store) Missing(ctx context.Context, tenant, user string, hashes []filetree.Hash) ([]filetree.Hash, error) {
 	var missing []filetree.Hash
 	err := s.withContents(ctx, tenant, func(cache *contentCache) error {
 		now, listed := time.Now(), map[filetree.Hash]bool{}
 		for _, hash := range hashes {
-			if _, ok := cache.renew(hash, now); !ok && !listed[hash] {
+			if _, ok := cache.renew(contentKey{user, hash}, now); !ok && !listed[hash] {
 				missing, listed[hash] = append(missing, hash), true
 			}
 		}
@@ -123,10 +132,10 @@ func (s *Store) Missing(ctx context.Context, tenant string, hashes []filetree.Ha
 }
 
 // Tree returns a tree whose files come from the tenant's cache, and holds them
-// until release. A file whose hash and size the tenant has not sent is
+// until release. A file whose hash and size the user has not sent is
 // fault.ContentNotFound.
 func (s *Store) Tree(
-	ctx context.Context, tenant string, manifest filetree.Manifest,
+	ctx context.Context, tenant, user string, manifest filetree.Manifest,
 ) (tree filetree.Tree, release func(), err error) {
 	// The hold comes first, so that what the cache is then found to have cannot be collected.
 	if release, err = s.blobs.Hold(manifest); err != nil {
@@ -138,7 +147,7 @@ func (s *Store) Tree(
 			if entry.Kind != filetree.File {
 				continue
 			}
-			if size, ok := cache.renew(entry.Hash, now); !ok || size != entry.Size {
+			if size, ok := cache.renew(contentKey{user, entry.Hash}, now); !ok || size != entry.Size {
 				return fault.New(fault.ContentNotFound,
 					"the daemon has no content %s of %d bytes, or no longer: upload it again", entry.Hash, entry.Size).
 					With("path", entry.Path)
@@ -154,25 +163,25 @@ func (s *Store) Tree(
 }
 
 // evictions returns the least recently used items that must go to make room.
-func (c *contentCache) evictions(added map[filetree.Hash]cachedContent, limit int64) []filetree.Hash {
+func (c *contentCache) evictions(added map[contentKey]cachedContent, limit int64) []contentKey {
 	var (
 		bytes  int64
-		others []filetree.Hash
+		others []contentKey
 	)
 	for _, content := range added {
 		bytes += content.size
 	}
-	for hash, kept := range c.items {
-		if _, again := added[hash]; !again {
+	for key, kept := range c.items {
+		if _, again := added[key]; !again {
 			bytes += kept.size
-			others = append(others, hash)
+			others = append(others, key)
 		}
 	}
 	fits := func(evicted int) bool { return bytes <= limit && len(added)+len(others)-evicted <= maxEntries }
 	if fits(0) {
 		return nil
 	}
-	slices.SortFunc(others, func(a, b filetree.Hash) int { return cmp.Compare(c.items[a].used, c.items[b].used) })
+	slices.SortFunc(others, func(a, b contentKey) int { return cmp.Compare(c.items[a].used, c.items[b].used) })
 	evicted := 0
 	for ; evicted < len(others) && !fits(evicted); evicted++ {
 		bytes -= c.items[others[evicted]].size
@@ -181,15 +190,15 @@ func (c *contentCache) evictions(added map[filetree.Hash]cachedContent, limit in
 }
 
 // contentPlan looks at a tenant's cache, and returns the rows to set and to remove.
-type contentPlan func(*contentCache) (set map[filetree.Hash]cachedContent, gone []filetree.Hash)
+type contentPlan func(*contentCache) (set map[contentKey]cachedContent, gone []contentKey)
 
 // changeContents makes a plan and carries it out, in one transaction.
 func (s *Store) changeContents(ctx context.Context, tenant string, plan contentPlan) error {
 	// Loading the cache first keeps that slow part out of the transaction.
 	return s.withContents(ctx, tenant, func(cache *contentCache) error {
 		var (
-			set      map[filetree.Hash]cachedContent
-			gone     []filetree.Hash
+			set      map[contentKey]cachedContent
+			gone     []contentKey
 			revision int64
 		)
 		err := s.db.Write(ctx, func(tx *database.Tx) (err error) {
@@ -203,8 +212,8 @@ func (s *Store) changeContents(ctx context.Context, tenant string, plan contentP
 		if err != nil {
 			return fmt.Errorf("save cached contents: %w", err)
 		}
-		for _, hash := range gone {
-			delete(cache.items, hash)
+		for _, key := range gone {
+			delete(cache.items, key)
 		}
 		maps.Copy(cache.items, set)
 		cache.revision = revision
@@ -213,19 +222,19 @@ func (s *Store) changeContents(ctx context.Context, tenant string, plan contentP
 }
 
 func writeContents(
-	tx *database.Tx, tenant string, set map[filetree.Hash]cachedContent, gone []filetree.Hash,
+	tx *database.Tx, tenant string, set map[contentKey]cachedContent, gone []contentKey,
 ) (revision int64, err error) {
 	if len(set)+len(gone) == 0 {
 		return contentsRevision.Get(tx, tenant)
 	}
-	err = database.ExecEach(tx, `DELETE FROM contents WHERE tenant = ? AND hash = ?`,
-		gone, func(hash filetree.Hash) []any { return []any{tenant, hash[:]} })
+	err = database.ExecEach(tx, `DELETE FROM contents WHERE tenant = ? AND end_user = ? AND hash = ?`,
+		gone, func(key contentKey) []any { return []any{tenant, key.user, key.hash[:]} })
 	if err != nil {
 		return 0, err
 	}
-	err = database.ExecEach(tx, `REPLACE INTO contents (tenant, hash, size, used) VALUES (?, ?, ?, ?)`,
+	err = database.ExecEach(tx, `REPLACE INTO contents (tenant, end_user, hash, size, used) VALUES (?, ?, ?, ?, ?)`,
 		slices.Collect(maps.Keys(set)),
-		func(hash filetree.Hash) []any { return []any{tenant, hash[:], set[hash].size, set[hash].used} })
+		func(key contentKey) []any { return []any{tenant, key.user, key.hash[:], set[key].size, set[key].used} })
 	if err != nil {
 		return 0, err
 	}

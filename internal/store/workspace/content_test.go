@@ -13,7 +13,7 @@ import (
 )
 
 func (h *host) upload(tenant string, limit int64, contents ...string) error {
-	upload := h.NewUpload(tenant, limit)
+	upload := h.NewUpload(tenant, "", limit)
 	defer upload.End()
 	for _, content := range contents {
 		if _, err := upload.Add(filetree.Entry{Size: int64(len(content))}, strings.NewReader(content)); err != nil {
@@ -32,7 +32,7 @@ func hashes(contents []string) (all []filetree.Hash) {
 
 func (h *host) wantMissing(tenant string, asked []string, want ...string) {
 	h.t.Helper()
-	if got, err := h.Missing(h.t.Context(), tenant, hashes(asked)); err != nil || !slices.Equal(got, hashes(want)) {
+	if got, err := h.Missing(h.t.Context(), tenant, "", hashes(asked)); err != nil || !slices.Equal(got, hashes(want)) {
 		h.t.Errorf("%d of %q are missing, want %q: %v", len(got), asked, want, err)
 	}
 }
@@ -44,7 +44,7 @@ func TestUploadedContentMakesATreeAfterARestart(t *testing.T) {
 	h.restart()
 	h.wantMissing("acme", []string{"one", "", "two"}, "two")
 	want := files{"a": "one", "b/c": "one", "empty": ""}
-	tree, release, err := h.Tree(t.Context(), "acme", filetree.FromMap(want).Manifest)
+	tree, release, err := h.Tree(t.Context(), "acme", "", filetree.FromMap(want).Manifest)
 	must(t, err)
 	defer release()
 	// The hold keeps a file that is evicted meanwhile.
@@ -60,7 +60,7 @@ func TestKnowingAHashGrantsNothing(t *testing.T) {
 	must(t, h.upload("acme", 10, "private"))
 	manifest := filetree.FromMap(files{"a": "private"}).Manifest
 
-	upload := h.NewUpload("other", 10)
+	upload := h.NewUpload("other", "", 10)
 	defer upload.End()
 	_, err := upload.Add(manifest[0], strings.NewReader("guessed"))
 	refused(t, err, fault.DigestMismatch)
@@ -68,11 +68,11 @@ func TestKnowingAHashGrantsNothing(t *testing.T) {
 	_, err = h.Put(t.Context(), "other", "w", roomy, func(add filetree.Visit) error { return add(manifest[0], strings.NewReader("")) })
 	refused(t, err, fault.DigestMismatch)
 	h.wantMissing("other", []string{"private"}, "private")
-	_, _, err = h.Tree(t.Context(), "other", manifest)
+	_, _, err = h.Tree(t.Context(), "other", "", manifest)
 	refused(t, err, fault.ContentNotFound)
 
 	manifest[0].Size--
-	_, _, err = h.Tree(t.Context(), "acme", manifest)
+	_, _, err = h.Tree(t.Context(), "acme", "", manifest)
 	refused(t, err, fault.ContentNotFound)
 }
 

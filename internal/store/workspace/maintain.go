@@ -70,13 +70,13 @@ func (s *Store) expire(ctx context.Context, tenant, name string, expiry time.Dur
 func (s *Store) expireContents(ctx context.Context) error {
 	tenants, err := s.lines(ctx, `SELECT DISTINCT tenant FROM contents`)
 	for _, tenant := range tenants {
-		now, renewed := time.Now(), map[filetree.Hash]cachedContent{}
-		plan := func(cache *contentCache) (_ map[filetree.Hash]cachedContent, expired []filetree.Hash) {
-			for hash, cached := range cache.items {
+		now, renewed := time.Now(), map[contentKey]cachedContent{}
+		plan := func(cache *contentCache) (_ map[contentKey]cachedContent, expired []contentKey) {
+			for key, cached := range cache.items {
 				if cached.expired(now) {
-					expired = append(expired, hash)
+					expired = append(expired, key)
 				} else if cached.renewed {
-					renewed[hash] = cachedContent{size: cached.size, used: cached.used}
+					renewed[key] = cachedContent{size: cached.size, used: cached.used}
 				}
 			}
 			return renewed, expired
@@ -133,16 +133,16 @@ func (s *Store) Verify(ctx context.Context) ([]string, error) {
 	if err != nil || len(report.Bad) == 0 {
 		return problems, err
 	}
-	cached := map[string][]filetree.Hash{}
+	cached := map[string][]contentKey{}
 	err = s.db.Each(ctx, func(rows *sql.Rows) error {
 		var (
-			tenant, name, path string
-			hash               storedHash
+			tenant, user, name, path string
+			hash                     storedHash
 		)
-		err := rows.Scan(&tenant, &name, &path, &hash)
+		err := rows.Scan(&tenant, &user, &name, &path, &hash)
 		switch how, bad := report.Bad[hash.Hash]; {
 		case bad && name == "":
-			cached[tenant] = append(cached[tenant], hash.Hash)
+			cached[tenant] = append(cached[tenant], contentKey{user, hash.Hash})
 			problems = append(problems,
 				fmt.Sprintf("content cache of %s: %s was %s, and is now forgotten", tenant, hash.Hash, how))
 		case bad:
@@ -150,10 +150,10 @@ func (s *Store) Verify(ctx context.Context) ([]string, error) {
 		}
 		problems = problems[:min(len(problems), maxProblems)]
 		return err
-	}, `SELECT tenant, name, path, hash FROM workspace_entries JOIN workspaces ON workspace = id
-		UNION ALL SELECT tenant, '', '', hash FROM contents`)
-	for tenant, hashes := range cached {
-		forget := func(*contentCache) (map[filetree.Hash]cachedContent, []filetree.Hash) { return nil, hashes }
+	}, `SELECT tenant, '', name, path, hash FROM workspace_entries JOIN workspaces ON workspace = id
+		UNION ALL SELECT tenant, end_user, '', '', hash FROM contents`)
+	for tenant, keys := range cached {
+		forget := func(*contentCache) (map[contentKey]cachedContent, []contentKey) { return nil, keys }
 		err = errors.Join(err, s.changeContents(ctx, tenant, forget))
 	}
 	slices.Sort(problems)

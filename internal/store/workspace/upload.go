@@ -10,10 +10,11 @@ import (
 	"github.com/skilld/skilld/internal/store/blob"
 )
 
-// Upload adds files to a tenant's cache as one step. It is for one goroutine at a time.
+// Upload adds files to a tenant's cache as one step, for one user. It is for one goroutine at a time.
 type Upload struct {
 	store   *Store
 	tenant  string
+	user    string
 	storage int64
 	batch   *blob.Batch
 	// staging is nil until the first file, since most runs upload none.
@@ -24,10 +25,11 @@ type Upload struct {
 // NewUpload begins an upload, which the caller must End. The cache may take what
 // the tenant's skills and workspaces leave of its storage, and keeps to that by
 // dropping what was least recently used.
-func (s *Store) NewUpload(tenant string, storage int64) *Upload {
+func (s *Store) NewUpload(tenant, user string, storage int64) *Upload {
 	return &Upload{
 		store:   s,
 		tenant:  tenant,
+		user:    user,
 		storage: storage,
 		batch:   s.blobs.NewBatch(),
 		sizes:   map[filetree.Hash]int64{},
@@ -83,11 +85,11 @@ func (u *Upload) Commit(ctx context.Context) error {
 	if err := u.batch.Commit(); err != nil {
 		return err
 	}
-	now, added := time.Now().UnixNano(), make(map[filetree.Hash]cachedContent, len(u.sizes))
+	now, added := time.Now().UnixNano(), make(map[contentKey]cachedContent, len(u.sizes))
 	for hash, size := range u.sizes {
-		added[hash] = cachedContent{size: size, used: now}
+		added[contentKey{u.user, hash}] = cachedContent{size: size, used: now}
 	}
-	plan := func(cache *contentCache) (map[filetree.Hash]cachedContent, []filetree.Hash) {
+	plan := func(cache *contentCache) (map[contentKey]cachedContent, []contentKey) {
 		return added, cache.evictions(added, u.staging.maxBytes)
 	}
 	return u.store.changeContents(ctx, u.tenant, plan)
