@@ -24,9 +24,9 @@ type folder interface {
 	) (*skilldv1.RunScriptResponse, keptChanges, error)
 	// list yields the entries at and beneath a path, in order. An empty path means all.
 	list(ctx context.Context, name string) iter.Seq2[*skilldv1.File, error]
-	// read passes the entry at a path to use.
-	read(ctx context.Context, name string, use client.FileFunc) error
-	write(ctx context.Context, name string, content []byte) error
+	// open describes the entry at a path, and streams a regular file's bytes from an offset.
+	open(ctx context.Context, name string, offset int64) (*skilldv1.File, io.ReadCloser, error)
+	write(ctx context.Context, name string, size int64, content io.Reader) error
 }
 
 // keptChanges is what became of a run's changes in the working folder. For a local
@@ -92,45 +92,57 @@ func (c *Conversation) readFile(ctx context.Context, r request) (Result, error) 
 	return showFile(name, r.number("offset"), c.reader(ctx, name))
 }
 
-// reader returns a function that reads parts of a file in the working folder.
+// open opens the regular file that a model's path means, and returns its clean path too.
+func (c *Conversation) open(
+	ctx context.Context, given string, offset int64,
+) (name string, info *skilldv1.File, content io.ReadCloser, err error) {
+	if name, err = c.filePath(given); err != nil {
+		return "", nil, nil, err
+	}
+	if info, content, err = c.folderOf(name).open(ctx, name, offset); err != nil {
+		return "", nil, nil, err
+	}
+	switch info.GetKind() {
+	case skilldv1.FileKind_FILE_KIND_FOLDER:
+		err = fault.New(fault.InvalidPath, "%.200q is a folder: list it with list_workspace_files", name)
+	case skilldv1.FileKind_FILE_KIND_LINK:
+		err = fault.New(fault.InvalidPath,
+			"%.200q is a link to %.200q, and links are not followed: name the file itself", name, info.GetLinkTarget())
+	default:
+		return name, info, content, nil
+	}
+	return "", nil, nil, errors.Join(err, content.Close())
+}
+
+// reader returns a function that reads parts of a file.
 func (c *Conversation) reader(ctx context.Context, name string) readFunc {
-	return func(offset, limit int64) (data []byte, total int64, err error) {
-		err = c.folderOf(name).read(ctx, name, func(info *skilldv1.File, content io.Reader) (err error) {
-			switch {
-			case info.GetKind() == skilldv1.FileKind_FILE_KIND_FOLDER || info.GetPath() != name:
-				return fault.New(fault.InvalidPath, "%.200q is a folder: list it with list_workspace_files", name)
-			case info.GetKind() == skilldv1.FileKind_FILE_KIND_LINK:
-				return fault.New(fault.InvalidPath,
-					"%.200q is a link to %.200q, and links are not followed: name the file itself",
-					name, info.GetLinkTarget())
-			}
-			total = info.GetSize()
-			if offset >= total {
-				return nil
-			}
-			if _, err := io.CopyN(io.Discard, content, offset); err != nil {
-				return err
-			}
-			data, err = io.ReadAll(io.LimitReader(content, limit))
-			return err
-		})
-		return data, total, err
+	return func(offset, limit int64) ([]byte, int64, error) {
+		_, info, content, err := c.open(ctx, name, offset)
+		if err != nil {
+			return nil, 0, err
+		}
+		defer content.Close()
+		data, err := io.ReadAll(io.LimitReader(content, limit))
+		return data, info.GetSize(), err
 	}
 }
 
 func (c *Conversation) writeFile(ctx context.Context, r request) (Result, error) {
-	name, err := c.filePath(r.text("path"))
-	if err != nil {
-		return Result{}, err
+	content := strings.NewReader(r.text("content"))
+	name, err := c.write(ctx, r.text("path"), content.Size(), content)
+	return Result{Text: fmt.Sprintf("Wrote %s (%s).", quote(name), size(content.Size()))}, err
+}
+
+// write creates or replaces the file that a model's path means, and returns its clean path.
+func (c *Conversation) write(ctx context.Context, given string, size int64, content io.Reader) (string, error) {
+	name, err := c.filePath(given)
+	if err == nil {
+		err = c.checkPathIsFree(ctx, name)
 	}
-	if err := c.checkPathIsFree(ctx, name); err != nil {
-		return Result{}, err
+	if err == nil {
+		err = c.folderOf(name).write(ctx, name, size, content)
 	}
-	content := []byte(r.text("content"))
-	if err := c.folderOf(name).write(ctx, name, content); err != nil {
-		return Result{}, err
-	}
-	return Result{Text: fmt.Sprintf("Wrote %s (%s).", quote(name), size(int64(len(content))))}, nil
+	return name, err
 }
 
 // checkPathIsFree refuses a write that would replace a folder with a file, or a file

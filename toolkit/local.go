@@ -3,6 +3,7 @@ package toolkit
 import (
 	"context"
 	"fmt"
+	"io"
 	"iter"
 	"os"
 	"path/filepath"
@@ -214,27 +215,38 @@ func notShared(name string) error {
 		notFound(name))
 }
 
-func (f *localFolder) read(ctx context.Context, name string, use client.FileFunc) error {
-	return f.withSnapshot(ctx, func(_ *os.Root, shared localdir.Snapshot) error {
+func (f *localFolder) open(
+	ctx context.Context, name string, offset int64,
+) (info *skilldv1.File, content io.ReadCloser, err error) {
+	err = f.withSnapshot(ctx, func(root *os.Root, shared localdir.Snapshot) error {
 		entry, found := shared.Manifest.Find(name)
 		if !found {
 			return notShared(name)
 		}
-		if entry.Kind != filetree.File {
-			return use(filestream.ToProto(entry), nil)
+		if info, content = filestream.ToProto(entry), io.NopCloser(strings.NewReader("")); entry.Kind != filetree.File {
+			return nil
 		}
-		file, err := shared.Open(entry)
-		if err != nil {
-			return err
+		file, err := filetree.OpenFile(root, name)
+		if err == nil {
+			content = file
+			_, err = file.Seek(offset, io.SeekStart)
 		}
-		defer file.Close()
-		return use(filestream.ToProto(entry), file)
+		return err
 	})
+	return info, content, err
 }
 
-func (f *localFolder) write(ctx context.Context, name string, content []byte) error {
+func (f *localFolder) write(ctx context.Context, name string, size int64, content io.Reader) error {
+	var received localdir.Spool
+	defer received.Close()
+	if err := received.Add(&skilldv1.File{Path: name, Size: size}, content); err != nil {
+		return err
+	}
+	changed, err := received.Tree()
+	if err != nil {
+		return err
+	}
 	return f.withSnapshot(ctx, func(root *os.Root, shared localdir.Snapshot) error {
-		changed := filetree.FromMap(map[string]string{name: string(content)})
 		if old, found := shared.Manifest.Find(name); found && old.Kind == filetree.File {
 			changed.Manifest[0].Mode = old.Mode
 		}

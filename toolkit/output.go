@@ -1,6 +1,7 @@
 package toolkit
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"strconv"
@@ -81,5 +82,5 @@ func (w *workspace) saveOutput(ctx context.Context, name string, content []byte)
 			Paths:     saved[:len(saved)-maxSavedOutputs+1],
 		})
 	}
-	return w.write(ctx, name, content)
+	return w.write(ctx, name, int64(len(content)), bytes.NewReader(content))
 }

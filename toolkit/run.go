@@ -21,6 +21,7 @@ const (
 	// maxFew bounds the items that a result lists.
 	maxFew    = 20
 	maxImages = 4
+	maxLinks  = 100
 )
 
 // runOutput is the output schema of run_skill_script and run_code: a run's response,
@@ -103,7 +104,7 @@ func (c *Conversation) run(ctx context.Context, r request, run *skilldv1.RunScri
 	shown.Deleted = shown.keepFew(kept.deleted, "deleted")
 	images := c.collectImages(ctx, stdout, kept.written, &shown)
 	result, err := structured(shown.text(response.GetOutcome()), shown)
-	result.Images = images
+	result.Images, result.Files = images, links(response, kept.written)
 	return result, err
 }
 
@@ -174,8 +175,26 @@ func (r *runOutput) keepFew(paths []string, verb string) []string {
 	}
 	r.Notes = append(r.Notes, fmt.Sprintf("Cut: %d more files were %s. list_workspace_files shows what there is.",
 		len(paths)-maxFew, verb))
+	return shallowestFirst(paths)[:maxFew]
+}
+
+func shallowestFirst(paths []string) []string {
 	byDepth := func(a, b string) int { return strings.Count(a, "/") - strings.Count(b, "/") }
-	return slices.SortedStableFunc(slices.Values(paths), byDepth)[:maxFew]
+	return slices.SortedStableFunc(slices.Values(paths), byDepth)
+}
+
+// links returns links to the regular files among those that a run wrote.
+func links(run *skilldv1.RunScriptResponse, written []string) (files []File) {
+	changed := run.GetChangedFiles()
+	for _, name := range shallowestFirst(written) {
+		at, found := slices.BinarySearchFunc(changed, name, func(file *skilldv1.File, name string) int {
+			return strings.Compare(file.GetPath(), name)
+		})
+		if found && changed[at].GetKind() == skilldv1.FileKind_FILE_KIND_FILE && len(files) < maxLinks {
+			files = append(files, linkTo(name, changed[at].GetSize()))
+		}
+	}
+	return files
 }
 
 // collectImages returns the pictures that a run printed or wrote.

@@ -154,6 +154,9 @@ type Result struct {
 	// has none, or failed.
 	Structured json.RawMessage
 	Images     []Image
+	// Files links to the regular files that a run made or changed and that were kept: at
+	// most 100, the shallowest first.
+	Files []File
 	// Err is why the tool failed, for the agent's own use. A script that ran and
 	// failed is no failure of the tool.
 	Err error

@@ -121,27 +121,23 @@ func (w *workspace) list(ctx context.Context, name string) iter.Seq2[*skilldv1.F
 	}
 }
 
-// errEnough ends a stream whose rest is not needed.
-var errEnough = errors.New("enough was read")
-
-func (w *workspace) read(ctx context.Context, name string, use client.FileFunc) error {
-	request := &skilldv1.GetWorkspaceFilesRequest{Workspace: w.name, Path: name}
-	err := w.daemon.GetWorkspaceFiles(ctx, request, func(info *skilldv1.File, content io.Reader) error {
-		if err := use(info, content); err != nil {
-			return err
-		}
-		return errEnough
-	})
-	if errors.Is(err, errEnough) {
-		return nil
+func (w *workspace) open(ctx context.Context, name string, offset int64) (*skilldv1.File, io.ReadCloser, error) {
+	info, content, err := w.daemon.OpenWorkspaceFile(ctx, w.name, name)
+	if err != nil {
+		return nil, nil, asNotFound(err, name)
 	}
-	return asNotFound(err, name)
+	if _, err := io.CopyN(io.Discard, content, min(offset, info.GetSize())); err != nil {
+		return nil, nil, errors.Join(err, content.Close())
+	}
+	return info, content, nil
 }
 
-func (w *workspace) write(ctx context.Context, name string, content []byte) error {
+func (w *workspace) write(ctx context.Context, name string, size int64, content io.Reader) error {
 	w.mayExist.Store(true)
-	file := inMemory(&skilldv1.File{Path: name, Size: int64(len(content))}, content)
-	_, err := w.daemon.PutWorkspaceFiles(ctx, w.name, []client.File{file})
+	_, err := w.daemon.PutWorkspaceFiles(ctx, w.name, []client.File{{
+		Info: &skilldv1.File{Path: name, Size: size},
+		Open: func() (io.ReadCloser, error) { return io.NopCloser(content), nil },
+	}})
 	return err
 }
 

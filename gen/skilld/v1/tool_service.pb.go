@@ -491,7 +491,10 @@ type CallToolResponse struct {
 	FailureReason string `protobuf:"bytes,4,opt,name=failure_reason,json=failureReason,proto3" json:"failure_reason,omitempty"`
 	// The new state, or empty if it has not changed. Only load_skill changes a
 	// state, so any other calls may run side by side.
-	State         []byte `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	State []byte `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	// The regular files that a run made or changed and that were kept: at most
+	// 100, the shallowest first.
+	Files         []*ToolFile `protobuf:"bytes,6,rep,name=files,proto3" json:"files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -561,6 +564,79 @@ func (x *CallToolResponse) GetState() []byte {
 	return nil
 }
 
+func (x *CallToolResponse) GetFiles() []*ToolFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+// A link to one of a conversation's files.
+type ToolFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A relative path is in the conversation's workspace, for GetWorkspaceFiles.
+	// An absolute one is under /tmp in the session that has the workspace's name,
+	// for ReadSessionFile. A script chose it.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// In bytes.
+	Size int64 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	// From the name's extension. Default: "application/octet-stream".
+	MediaType     string `protobuf:"bytes,3,opt,name=media_type,json=mediaType,proto3" json:"media_type,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ToolFile) Reset() {
+	*x = ToolFile{}
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ToolFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ToolFile) ProtoMessage() {}
+
+func (x *ToolFile) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ToolFile.ProtoReflect.Descriptor instead.
+func (*ToolFile) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ToolFile) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *ToolFile) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *ToolFile) GetMediaType() string {
+	if x != nil {
+		return x.MediaType
+	}
+	return ""
+}
+
 type ToolImage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "image/png", "image/jpeg", "image/gif" or "image/webp".
@@ -572,7 +648,7 @@ type ToolImage struct {
 
 func (x *ToolImage) Reset() {
 	*x = ToolImage{}
-	mi := &file_skilld_v1_tool_service_proto_msgTypes[9]
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -584,7 +660,7 @@ func (x *ToolImage) String() string {
 func (*ToolImage) ProtoMessage() {}
 
 func (x *ToolImage) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_tool_service_proto_msgTypes[9]
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -597,7 +673,7 @@ func (x *ToolImage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolImage.ProtoReflect.Descriptor instead.
 func (*ToolImage) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{9}
+	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ToolImage) GetMediaType() string {
@@ -624,7 +700,7 @@ type EndConversationRequest struct {
 
 func (x *EndConversationRequest) Reset() {
 	*x = EndConversationRequest{}
-	mi := &file_skilld_v1_tool_service_proto_msgTypes[10]
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -636,7 +712,7 @@ func (x *EndConversationRequest) String() string {
 func (*EndConversationRequest) ProtoMessage() {}
 
 func (x *EndConversationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_tool_service_proto_msgTypes[10]
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -649,7 +725,7 @@ func (x *EndConversationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndConversationRequest.ProtoReflect.Descriptor instead.
 func (*EndConversationRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{10}
+	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EndConversationRequest) GetState() []byte {
@@ -667,7 +743,7 @@ type EndConversationResponse struct {
 
 func (x *EndConversationResponse) Reset() {
 	*x = EndConversationResponse{}
-	mi := &file_skilld_v1_tool_service_proto_msgTypes[11]
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +755,7 @@ func (x *EndConversationResponse) String() string {
 func (*EndConversationResponse) ProtoMessage() {}
 
 func (x *EndConversationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_tool_service_proto_msgTypes[11]
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -692,7 +768,7 @@ func (x *EndConversationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndConversationResponse.ProtoReflect.Descriptor instead.
 func (*EndConversationResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{11}
+	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{12}
 }
 
 var File_skilld_v1_tool_service_proto protoreflect.FileDescriptor
@@ -729,13 +805,19 @@ const file_skilld_v1_tool_service_proto_rawDesc = "" +
 	"\x0fCallToolRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
 	"\x0earguments_json\x18\x02 \x01(\tR\rargumentsJson\x12\x14\n" +
-	"\x05state\x18\x03 \x01(\fR\x05state\"\xba\x01\n" +
+	"\x05state\x18\x03 \x01(\fR\x05state\"\xe5\x01\n" +
 	"\x10CallToolResponse\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12'\n" +
 	"\x0fstructured_json\x18\x02 \x01(\tR\x0estructuredJson\x12,\n" +
 	"\x06images\x18\x03 \x03(\v2\x14.skilld.v1.ToolImageR\x06images\x12%\n" +
 	"\x0efailure_reason\x18\x04 \x01(\tR\rfailureReason\x12\x14\n" +
-	"\x05state\x18\x05 \x01(\fR\x05state\">\n" +
+	"\x05state\x18\x05 \x01(\fR\x05state\x12)\n" +
+	"\x05files\x18\x06 \x03(\v2\x13.skilld.v1.ToolFileR\x05files\"Q\n" +
+	"\bToolFile\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x1d\n" +
+	"\n" +
+	"media_type\x18\x03 \x01(\tR\tmediaType\">\n" +
 	"\tToolImage\x12\x1d\n" +
 	"\n" +
 	"media_type\x18\x01 \x01(\tR\tmediaType\x12\x12\n" +
@@ -762,7 +844,7 @@ func file_skilld_v1_tool_service_proto_rawDescGZIP() []byte {
 	return file_skilld_v1_tool_service_proto_rawDescData
 }
 
-var file_skilld_v1_tool_service_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_skilld_v1_tool_service_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_skilld_v1_tool_service_proto_goTypes = []any{
 	(*Tool)(nil),                      // 0: skilld.v1.Tool
 	(*ListToolsRequest)(nil),          // 1: skilld.v1.ListToolsRequest
@@ -773,28 +855,30 @@ var file_skilld_v1_tool_service_proto_goTypes = []any{
 	(*StartConversationResponse)(nil), // 6: skilld.v1.StartConversationResponse
 	(*CallToolRequest)(nil),           // 7: skilld.v1.CallToolRequest
 	(*CallToolResponse)(nil),          // 8: skilld.v1.CallToolResponse
-	(*ToolImage)(nil),                 // 9: skilld.v1.ToolImage
-	(*EndConversationRequest)(nil),    // 10: skilld.v1.EndConversationRequest
-	(*EndConversationResponse)(nil),   // 11: skilld.v1.EndConversationResponse
+	(*ToolFile)(nil),                  // 9: skilld.v1.ToolFile
+	(*ToolImage)(nil),                 // 10: skilld.v1.ToolImage
+	(*EndConversationRequest)(nil),    // 11: skilld.v1.EndConversationRequest
+	(*EndConversationResponse)(nil),   // 12: skilld.v1.EndConversationResponse
 }
 var file_skilld_v1_tool_service_proto_depIdxs = []int32{
 	0,  // 0: skilld.v1.ListToolsResponse.tools:type_name -> skilld.v1.Tool
-	9,  // 1: skilld.v1.CallToolResponse.images:type_name -> skilld.v1.ToolImage
-	1,  // 2: skilld.v1.ToolService.ListTools:input_type -> skilld.v1.ListToolsRequest
-	3,  // 3: skilld.v1.ToolService.GetPrompt:input_type -> skilld.v1.GetPromptRequest
-	5,  // 4: skilld.v1.ToolService.StartConversation:input_type -> skilld.v1.StartConversationRequest
-	7,  // 5: skilld.v1.ToolService.CallTool:input_type -> skilld.v1.CallToolRequest
-	10, // 6: skilld.v1.ToolService.EndConversation:input_type -> skilld.v1.EndConversationRequest
-	2,  // 7: skilld.v1.ToolService.ListTools:output_type -> skilld.v1.ListToolsResponse
-	4,  // 8: skilld.v1.ToolService.GetPrompt:output_type -> skilld.v1.GetPromptResponse
-	6,  // 9: skilld.v1.ToolService.StartConversation:output_type -> skilld.v1.StartConversationResponse
-	8,  // 10: skilld.v1.ToolService.CallTool:output_type -> skilld.v1.CallToolResponse
-	11, // 11: skilld.v1.ToolService.EndConversation:output_type -> skilld.v1.EndConversationResponse
-	7,  // [7:12] is the sub-list for method output_type
-	2,  // [2:7] is the sub-list for method input_type
-	2,  // [2:2] is the sub-list for extension type_name
-	2,  // [2:2] is the sub-list for extension extendee
-	0,  // [0:2] is the sub-list for field type_name
+	10, // 1: skilld.v1.CallToolResponse.images:type_name -> skilld.v1.ToolImage
+	9,  // 2: skilld.v1.CallToolResponse.files:type_name -> skilld.v1.ToolFile
+	1,  // 3: skilld.v1.ToolService.ListTools:input_type -> skilld.v1.ListToolsRequest
+	3,  // 4: skilld.v1.ToolService.GetPrompt:input_type -> skilld.v1.GetPromptRequest
+	5,  // 5: skilld.v1.ToolService.StartConversation:input_type -> skilld.v1.StartConversationRequest
+	7,  // 6: skilld.v1.ToolService.CallTool:input_type -> skilld.v1.CallToolRequest
+	11, // 7: skilld.v1.ToolService.EndConversation:input_type -> skilld.v1.EndConversationRequest
+	2,  // 8: skilld.v1.ToolService.ListTools:output_type -> skilld.v1.ListToolsResponse
+	4,  // 9: skilld.v1.ToolService.GetPrompt:output_type -> skilld.v1.GetPromptResponse
+	6,  // 10: skilld.v1.ToolService.StartConversation:output_type -> skilld.v1.StartConversationResponse
+	8,  // 11: skilld.v1.ToolService.CallTool:output_type -> skilld.v1.CallToolResponse
+	12, // 12: skilld.v1.ToolService.EndConversation:output_type -> skilld.v1.EndConversationResponse
+	8,  // [8:13] is the sub-list for method output_type
+	3,  // [3:8] is the sub-list for method input_type
+	3,  // [3:3] is the sub-list for extension type_name
+	3,  // [3:3] is the sub-list for extension extendee
+	0,  // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_skilld_v1_tool_service_proto_init() }
@@ -808,7 +892,7 @@ func file_skilld_v1_tool_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skilld_v1_tool_service_proto_rawDesc), len(file_skilld_v1_tool_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -77,6 +77,9 @@ func (s *Service) CallTool(ctx context.Context, request *v1.CallToolRequest) (*v
 	response := &v1.CallToolResponse{
 		Text: result.Text, StructuredJson: string(result.Structured), FailureReason: string(fault.ReasonOf(result.Err)),
 	}
+	for _, file := range result.Files {
+		response.Files = append(response.Files, &v1.ToolFile{Path: file.Path, Size: file.Size, MediaType: file.MediaType})
+	}
 	room := maxImagesBytes
 	for _, image := range result.Images {
 		if room -= len(image.Data); room < 0 {

@@ -13,7 +13,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cskilld/v1/tool_service.proto\x12\tskilld.v1\"\xbf\x01\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x19\n\x11input_schema_json\x18\x04 \x01(\t\x12\x1a\n\x12output_schema_json\x18\x05 \x01(\t\x12\x11\n\tread_only\x18\x06 \x01(\x08\x12\x13\n\x0b\x64\x65structive\x18\x07 \x01(\x08\x12\x12\n\nidempotent\x18\x08 \x01(\x08\x12\x12\n\nopen_world\x18\t \x01(\x08\"\x12\n\x10ListToolsRequest\"3\n\x11ListToolsResponse\x12\x1e\n\x05tools\x18\x01 \x03(\x0b\x32\x0f.skilld.v1.Tool\"7\n\x10GetPromptRequest\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x15\n\rbudget_tokens\x18\x02 \x01(\x05\"!\n\x11GetPromptResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\"-\n\x18StartConversationRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\"=\n\x19StartConversationResponse\x12\r\n\x05state\x18\x01 \x01(\x0c\x12\x11\n\tworkspace\x18\x02 \x01(\t\"F\n\x0f\x43\x61llToolRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\t\x12\r\n\x05state\x18\x03 \x01(\x0c\"\x86\x01\n\x10\x43\x61llToolResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x17\n\x0fstructured_json\x18\x02 \x01(\t\x12$\n\x06images\x18\x03 \x03(\x0b\x32\x14.skilld.v1.ToolImage\x12\x16\n\x0e\x66\x61ilure_reason\x18\x04 \x01(\t\x12\r\n\x05state\x18\x05 \x01(\x0c\"-\n\tToolImage\x12\x12\n\nmedia_type\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\'\n\x16\x45ndConversationRequest\x12\r\n\x05state\x18\x01 \x01(\x0c\"\x19\n\x17\x45ndConversationResponse2\x9c\x03\n\x0bToolService\x12\x46\n\tListTools\x12\x1b.skilld.v1.ListToolsRequest\x1a\x1c.skilld.v1.ListToolsResponse\x12\x46\n\tGetPrompt\x12\x1b.skilld.v1.GetPromptRequest\x1a\x1c.skilld.v1.GetPromptResponse\x12^\n\x11StartConversation\x12#.skilld.v1.StartConversationRequest\x1a$.skilld.v1.StartConversationResponse\x12\x43\n\x08\x43\x61llTool\x12\x1a.skilld.v1.CallToolRequest\x1a\x1b.skilld.v1.CallToolResponse\x12X\n\x0f\x45ndConversation\x12!.skilld.v1.EndConversationRequest\x1a\".skilld.v1.EndConversationResponseB8Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cskilld/v1/tool_service.proto\x12\tskilld.v1\"\xbf\x01\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x19\n\x11input_schema_json\x18\x04 \x01(\t\x12\x1a\n\x12output_schema_json\x18\x05 \x01(\t\x12\x11\n\tread_only\x18\x06 \x01(\x08\x12\x13\n\x0b\x64\x65structive\x18\x07 \x01(\x08\x12\x12\n\nidempotent\x18\x08 \x01(\x08\x12\x12\n\nopen_world\x18\t \x01(\x08\"\x12\n\x10ListToolsRequest\"3\n\x11ListToolsResponse\x12\x1e\n\x05tools\x18\x01 \x03(\x0b\x32\x0f.skilld.v1.Tool\"7\n\x10GetPromptRequest\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x15\n\rbudget_tokens\x18\x02 \x01(\x05\"!\n\x11GetPromptResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\"-\n\x18StartConversationRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\"=\n\x19StartConversationResponse\x12\r\n\x05state\x18\x01 \x01(\x0c\x12\x11\n\tworkspace\x18\x02 \x01(\t\"F\n\x0f\x43\x61llToolRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\t\x12\r\n\x05state\x18\x03 \x01(\x0c\"\xaa\x01\n\x10\x43\x61llToolResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x17\n\x0fstructured_json\x18\x02 \x01(\t\x12$\n\x06images\x18\x03 \x03(\x0b\x32\x14.skilld.v1.ToolImage\x12\x16\n\x0e\x66\x61ilure_reason\x18\x04 \x01(\t\x12\r\n\x05state\x18\x05 \x01(\x0c\x12\"\n\x05\x66iles\x18\x06 \x03(\x0b\x32\x13.skilld.v1.ToolFile\":\n\x08ToolFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x03\x12\x12\n\nmedia_type\x18\x03 \x01(\t\"-\n\tToolImage\x12\x12\n\nmedia_type\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\'\n\x16\x45ndConversationRequest\x12\r\n\x05state\x18\x01 \x01(\x0c\"\x19\n\x17\x45ndConversationResponse2\x9c\x03\n\x0bToolService\x12\x46\n\tListTools\x12\x1b.skilld.v1.ListToolsRequest\x1a\x1c.skilld.v1.ListToolsResponse\x12\x46\n\tGetPrompt\x12\x1b.skilld.v1.GetPromptRequest\x1a\x1c.skilld.v1.GetPromptResponse\x12^\n\x11StartConversation\x12#.skilld.v1.StartConversationRequest\x1a$.skilld.v1.StartConversationResponse\x12\x43\n\x08\x43\x61llTool\x12\x1a.skilld.v1.CallToolRequest\x1a\x1b.skilld.v1.CallToolResponse\x12X\n\x0f\x45ndConversation\x12!.skilld.v1.EndConversationRequest\x1a\".skilld.v1.EndConversationResponseB8Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'skilld.v1.tool_service_pb2', globals())
@@ -38,13 +38,15 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _CALLTOOLREQUEST._serialized_start=512
   _CALLTOOLREQUEST._serialized_end=582
   _CALLTOOLRESPONSE._serialized_start=585
-  _CALLTOOLRESPONSE._serialized_end=719
-  _TOOLIMAGE._serialized_start=721
-  _TOOLIMAGE._serialized_end=766
-  _ENDCONVERSATIONREQUEST._serialized_start=768
-  _ENDCONVERSATIONREQUEST._serialized_end=807
-  _ENDCONVERSATIONRESPONSE._serialized_start=809
-  _ENDCONVERSATIONRESPONSE._serialized_end=834
-  _TOOLSERVICE._serialized_start=837
-  _TOOLSERVICE._serialized_end=1249
+  _CALLTOOLRESPONSE._serialized_end=755
+  _TOOLFILE._serialized_start=757
+  _TOOLFILE._serialized_end=815
+  _TOOLIMAGE._serialized_start=817
+  _TOOLIMAGE._serialized_end=862
+  _ENDCONVERSATIONREQUEST._serialized_start=864
+  _ENDCONVERSATIONREQUEST._serialized_end=903
+  _ENDCONVERSATIONRESPONSE._serialized_start=905
+  _ENDCONVERSATIONRESPONSE._serialized_end=930
+  _TOOLSERVICE._serialized_start=933
+  _TOOLSERVICE._serialized_end=1345
 # @@protoc_insertion_point(module_scope)

@@ -16,18 +16,20 @@ class CallToolRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., arguments_json: _Optional[str] = ..., state: _Optional[bytes] = ...) -> None: ...
 
 class CallToolResponse(_message.Message):
-    __slots__ = ["failure_reason", "images", "state", "structured_json", "text"]
+    __slots__ = ["failure_reason", "files", "images", "state", "structured_json", "text"]
     FAILURE_REASON_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
     IMAGES_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     STRUCTURED_JSON_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     failure_reason: str
+    files: _containers.RepeatedCompositeFieldContainer[ToolFile]
     images: _containers.RepeatedCompositeFieldContainer[ToolImage]
     state: bytes
     structured_json: str
     text: str
-    def __init__(self, text: _Optional[str] = ..., structured_json: _Optional[str] = ..., images: _Optional[_Iterable[_Union[ToolImage, _Mapping]]] = ..., failure_reason: _Optional[str] = ..., state: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, text: _Optional[str] = ..., structured_json: _Optional[str] = ..., images: _Optional[_Iterable[_Union[ToolImage, _Mapping]]] = ..., failure_reason: _Optional[str] = ..., state: _Optional[bytes] = ..., files: _Optional[_Iterable[_Union[ToolFile, _Mapping]]] = ...) -> None: ...
 
 class EndConversationRequest(_message.Message):
     __slots__ = ["state"]
@@ -98,6 +100,16 @@ class Tool(_message.Message):
     read_only: bool
     title: str
     def __init__(self, name: _Optional[str] = ..., title: _Optional[str] = ..., description: _Optional[str] = ..., input_schema_json: _Optional[str] = ..., output_schema_json: _Optional[str] = ..., read_only: bool = ..., destructive: bool = ..., idempotent: bool = ..., open_world: bool = ...) -> None: ...
+
+class ToolFile(_message.Message):
+    __slots__ = ["media_type", "path", "size"]
+    MEDIA_TYPE_FIELD_NUMBER: _ClassVar[int]
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    media_type: str
+    path: str
+    size: int
+    def __init__(self, path: _Optional[str] = ..., size: _Optional[int] = ..., media_type: _Optional[str] = ...) -> None: ...
 
 class ToolImage(_message.Message):
     __slots__ = ["data", "media_type"]
