@@ -22,6 +22,12 @@ import (
 // and the reply, which is a call of a tool or else an answer.
 type turn struct{ expects, tool, reply string }
 
+// Fields that some providers add to a call and to a message, and need back.
+const (
+	callExtra    = `"extra_content":{"google":{"thought_signature":"c2ln"}}`
+	messageExtra = `"reasoning_content":"A tool is needed."`
+)
+
 // scripted is an OpenAI-compatible endpoint that follows a script.
 type scripted struct {
 	t     *testing.T
@@ -55,6 +61,11 @@ func (s *scripted) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if asked := request.Messages[len(request.Messages)-2]; last.Role == "tool" && (len(asked.Calls) != 1 || asked.Calls[0].ID != last.CallID) {
 		s.t.Errorf("the result for %q follows %+v", last.CallID, asked)
 	}
+	for _, extra := range []string{callExtra, messageExtra} {
+		if last.Role == "tool" && !strings.Contains(s.last, extra) {
+			s.t.Errorf("the model did not get %s back", extra)
+		}
+	}
 	s.t.Logf("%s: %.700s", last.Role, last.Content)
 
 	message := fmt.Sprintf(`"content":%q`, next.reply)
@@ -62,7 +73,8 @@ func (s *scripted) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if !strings.Contains(fmt.Sprint(request.Tools), "{"+next.tool+"}") {
 			s.t.Errorf("%s is not among %v", next.tool, request.Tools)
 		}
-		message = fmt.Sprintf(`"content":null,"tool_calls":[{"id":"call-%d","type":"function","function":{"name":%q,"arguments":%q}}]`, len(s.turns), next.tool, next.reply)
+		message = fmt.Sprintf(`"content":null,"tool_calls":[{"id":"call-%d","type":"function",%s,"function":{"name":%q,"arguments":%q}}],%s`,
+			len(s.turns), callExtra, next.tool, next.reply, messageExtra)
 	}
 	fmt.Fprintf(w, `{"choices":[{"message":{"role":"assistant",%s}}]}`, message)
 }

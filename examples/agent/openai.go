@@ -23,9 +23,10 @@ const (
 type endpoint struct{ url, key, name string }
 
 type chatRequest struct {
-	Model    string        `json:"model"`
-	Messages []chatMessage `json:"messages"`
-	Tools    []chatTool    `json:"tools,omitempty"`
+	Model string `json:"model"`
+	// Messages holds a chatMessage, or the JSON of one that the model sent.
+	Messages []any      `json:"messages"`
+	Tools    []chatTool `json:"tools,omitempty"`
 }
 
 type chatMessage struct {
@@ -57,18 +58,23 @@ func (e endpoint) next(ctx context.Context, chat toolkit.ModelRequest) (toolkit.
 		request.Tools = append(request.Tools, chatTool{Type: "function", Function: function})
 	}
 	for _, message := range chat.Messages {
-		// The model's own messages go back as they came.
-		sent, isOwn := message.Native.(chatMessage)
-		if !isOwn {
+		// The model's own messages go back as they came: some providers add fields,
+		// such as signed reasoning, and refuse a conversation that has lost them.
+		sent := message.Native
+		if sent == nil {
 			sent = chatMessage{Role: message.Role, Content: message.Text, CallID: message.CallID}
 		}
 		request.Messages = append(request.Messages, sent)
 	}
-	reply, err := e.post(ctx, request)
+	var reply chatMessage
+	native, err := e.post(ctx, request)
+	if err == nil {
+		err = json.Unmarshal(native, &reply)
+	}
 	if err != nil {
 		return toolkit.Message{}, fmt.Errorf("call the model: %w", err)
 	}
-	message := toolkit.Message{Role: toolkit.RoleAssistant, Text: reply.Content, Native: reply}
+	message := toolkit.Message{Role: toolkit.RoleAssistant, Text: reply.Content, Native: native}
 	for _, call := range reply.Calls {
 		message.Calls = append(message.Calls, toolkit.Call{
 			ID:        call.ID,
@@ -79,17 +85,18 @@ func (e endpoint) next(ctx context.Context, chat toolkit.ModelRequest) (toolkit.
 	return message, nil
 }
 
-func (e endpoint) post(ctx context.Context, chat chatRequest) (chatMessage, error) {
+// post returns the model's message.
+func (e endpoint) post(ctx context.Context, chat chatRequest) (json.RawMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
 	defer cancel()
 	body, err := json.Marshal(chat)
 	if err != nil {
-		return chatMessage{}, err
+		return nil, err
 	}
 	url := strings.TrimSuffix(e.url, "/") + "/chat/completions"
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 	if err != nil {
-		return chatMessage{}, err
+		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	if e.key != "" {
@@ -97,17 +104,17 @@ func (e endpoint) post(ctx context.Context, chat chatRequest) (chatMessage, erro
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return chatMessage{}, err
+		return nil, err
 	}
 	defer response.Body.Close()
 	if body, err = io.ReadAll(io.LimitReader(response.Body, maxReplyBytes)); err != nil {
-		return chatMessage{}, err
+		return nil, err
 	}
 	var reply struct {
-		Choices []struct{ Message chatMessage }
+		Choices []struct{ Message json.RawMessage }
 	}
 	if response.StatusCode != http.StatusOK || json.Unmarshal(body, &reply) != nil || len(reply.Choices) == 0 {
-		return chatMessage{}, fmt.Errorf("the endpoint answered %s with %.300q", response.Status, body)
+		return nil, fmt.Errorf("the endpoint answered %s with %.300q", response.Status, body)
 	}
 	return reply.Choices[0].Message, nil
 }
