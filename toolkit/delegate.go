@@ -3,9 +3,12 @@ package toolkit
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
+	"github.com/skilld/skilld/client"
 	"github.com/skilld/skilld/fault"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
 )
@@ -57,7 +60,44 @@ type Message struct {
 	Native any
 }
 
-// useSkill follows a skill in a conversation of its own, in the same working folder.
+// Deferred is the Model of an agent that cannot be called back, such as one in
+// another process. Each time that use_skill needs the model, its result has a
+// Subagent, and [Conversation.ContinueSubagent] takes the model's reply.
+func Deferred(context.Context, ModelRequest) (Message, error) { return Message{}, errDeferred }
+
+var errDeferred = errors.New("the agent calls the model itself")
+
+// SubagentStep is what a [Deferred] model is to be asked next. After the first
+// step it has only the new messages: the agent keeps the others, and its replies.
+type SubagentStep struct {
+	ModelRequest
+	// State is opaque.
+	State []byte
+}
+
+// subagentState is how far a subagent has come. Like state, it needs no signature.
+type subagentState struct {
+	Skill    string `json:"skill"`
+	Step     int    `json:"step"`
+	MaxSteps int    `json:"max_steps"`
+	Pins     []pin  `json:"pins"`
+}
+
+// subagent is one use of a skill, in a conversation of its own and the same working folder.
+type subagent struct {
+	subagentState
+	parent, child *Conversation
+	chat          ModelRequest
+	progress      func(message string)
+}
+
+func (c *Conversation) subagent(start subagentState, progress func(string)) *subagent {
+	child := &Conversation{
+		daemon: c.daemon, pins: &pins{loaded: start.Pins}, workspace: c.workspace, folder: c.folder, delegated: true,
+	}
+	return &subagent{subagentState: start, parent: c, child: child, progress: progress}
+}
+
 func (c *Conversation) useSkill(ctx context.Context, r request) (Result, error) {
 	name := r.text("skill_id")
 	digest, err := c.pinned(ctx, name)
@@ -68,56 +108,102 @@ func (c *Conversation) useSkill(ctx context.Context, r request) (Result, error) 
 	if err != nil {
 		return Result{}, err
 	}
-	child := &Conversation{daemon: c.daemon, pins: &pins{}, workspace: c.workspace, folder: c.folder, delegated: true}
+	s := c.subagent(subagentState{
+		Skill: shortLine(name), MaxSteps: cmp.Or(c.options.MaxSteps, defaultMaxSteps),
+	}, r.progress)
 	frontmatter := loaded.GetFrontmatter().GetFields()
-	chat := ModelRequest{Agent: frontmatter["agent"].GetStringValue(), Model: frontmatter["model"].GetStringValue()}
-	if chat.Tools, err = child.Tools(ctx); err != nil {
+	s.chat = ModelRequest{Agent: frontmatter["agent"].GetStringValue(), Model: frontmatter["model"].GetStringValue()}
+	if s.chat.Tools, err = s.child.Tools(ctx); err != nil {
 		return Result{}, err
 	}
-	chat.Messages = []Message{
-		{Role: RoleSystem, Text: subagentPrompt + child.pinAndRender(ctx, loaded)},
+	s.chat.Messages = []Message{
+		{Role: RoleSystem, Text: subagentPrompt + s.child.pinAndRender(ctx, loaded)},
 		{Role: RoleUser, Text: r.text("task")},
 	}
+	return s.converse(ctx, c.options.Model)
+}
 
-	steps := cmp.Or(c.options.MaxSteps, defaultMaxSteps)
-	for step := 1; ; step++ {
-		r.progress(fmt.Sprintf("%s: step %d of at most %d", shortLine(name), step, steps))
-		if step == steps {
-			chat.Messages = append(chat.Messages, Message{Role: RoleUser, Text: lastStepPrompt})
+// ContinueSubagent takes the State of a SubagentStep, and the model's reply to it
+// or its failure. It returns the next step, or else the result of use_skill.
+func (c *Conversation) ContinueSubagent(ctx context.Context, state []byte, reply Message, failure error) Result {
+	ctx = client.Unprivileged(ctx)
+	result, err := c.continueSubagent(ctx, state, reply, failure)
+	if err != nil {
+		return Result{Text: c.explain(ctx, err), Err: err}
+	}
+	return result
+}
+
+func (c *Conversation) continueSubagent(
+	ctx context.Context, state []byte, reply Message, failure error,
+) (Result, error) {
+	var reached subagentState
+	if len(state) > maxStateBytes || json.Unmarshal(state, &reached) != nil || reached.Step < 1 {
+		return Result{}, fault.New(fault.InvalidArgument,
+			"the subagent's state is damaged: it must be passed exactly as it was returned")
+	}
+	s := c.subagent(reached, func(string) {})
+	if result, done, err := s.hear(ctx, reply, failure); done {
+		return result, err
+	}
+	s.chat.Messages = s.callTools(ctx, reply.Calls)
+	return s.converse(ctx, Deferred)
+}
+
+// converse calls the model, and the tools that it asks for, until it answers or is deferred.
+func (s *subagent) converse(ctx context.Context, model Model) (Result, error) {
+	for {
+		s.Step++
+		s.progress(fmt.Sprintf("%s: step %d of at most %d", s.Skill, s.Step, s.MaxSteps))
+		if s.Step >= s.MaxSteps {
+			s.chat.Messages = append(s.chat.Messages, Message{Role: RoleUser, Text: lastStepPrompt})
 		}
-		reply, err := c.options.Model(ctx, chat)
-		switch {
-		case ctx.Err() != nil:
-			return Result{}, fault.New(fault.Cancelled, "the call was cancelled").Because(ctx.Err())
-		case err != nil:
-			// The cause is the agent's own, and may hold its endpoint or key.
-			return Result{}, fault.New(fault.Internal,
-				"the subagent's model failed at step %d; what it wrote so far is in the working folder",
-				step).Because(err)
-		case len(reply.Calls) == 0 && step < steps:
-			return c.answer(ctx, reply.Text), nil
-		case step == steps:
-			note := fmt.Sprintf("The subagent used all of its %d steps, so the task may be unfinished. "+
-				"Check the working folder, or delegate a smaller task.", steps)
-			return c.answer(ctx, reply.Text, note), nil
+		reply, err := model(ctx, s.chat)
+		if errors.Is(err, errDeferred) {
+			s.Pins = s.child.pins.loaded
+			return Result{Subagent: &SubagentStep{ModelRequest: s.chat, State: mustMarshal(s.subagentState)}}, nil
+		}
+		if result, done, err := s.hear(ctx, reply, err); done {
+			return result, err
 		}
 		reply.Role = RoleAssistant
-		chat.Messages = append(chat.Messages, reply)
-		for i, call := range reply.Calls {
-			result := Result{Text: fmt.Sprintf("Error: not run, since one step may make only %d calls. Call it again.",
-				maxCallsPerStep)}
-			if i < maxCallsPerStep {
-				call.Progress = r.progress
-				result = child.Call(ctx, call)
-			}
-			chat.Messages = append(chat.Messages, Message{
-				Role:   RoleTool,
-				CallID: call.ID,
-				Text:   result.Text,
-				Images: result.Images,
-			})
-		}
+		s.chat.Messages = append(append(s.chat.Messages, reply), s.callTools(ctx, reply.Calls)...)
 	}
+}
+
+// hear says whether the model's reply or failure ends the subagent, and if so with what.
+func (s *subagent) hear(ctx context.Context, reply Message, failure error) (result Result, done bool, err error) {
+	switch {
+	case ctx.Err() != nil:
+		return Result{}, true, fault.New(fault.Cancelled, "the call was cancelled").Because(ctx.Err())
+	case failure != nil:
+		// The cause is the agent's own, and may hold its endpoint or key.
+		return Result{}, true, fault.New(fault.Internal,
+			"the subagent's model failed at step %d; what it wrote so far is in the working folder",
+			s.Step).Because(failure)
+	case s.Step >= s.MaxSteps:
+		note := fmt.Sprintf("The subagent used all of its %d steps, so the task may be unfinished. "+
+			"Check the working folder, or delegate a smaller task.", s.MaxSteps)
+		return s.parent.answer(ctx, reply.Text, note), true, nil
+	case len(reply.Calls) == 0:
+		return s.parent.answer(ctx, reply.Text), true, nil
+	}
+	return Result{}, false, nil
+}
+
+// callTools returns a tool's message for each call.
+func (s *subagent) callTools(ctx context.Context, calls []Call) []Message {
+	var messages []Message
+	for i, call := range calls {
+		result := Result{Text: fmt.Sprintf("Error: not run, since one step may make only %d calls. Call it again.",
+			maxCallsPerStep)}
+		if i < maxCallsPerStep {
+			call.Progress = s.progress
+			result = s.child.Call(ctx, call)
+		}
+		messages = append(messages, Message{Role: RoleTool, CallID: call.ID, Text: result.Text, Images: result.Images})
+	}
+	return messages
 }
 
 // answer returns a subagent's last message, cut to size as a script's output is.

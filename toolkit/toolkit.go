@@ -160,6 +160,8 @@ type Result struct {
 	// Err is why the tool failed, for the agent's own use. A script that ran and
 	// failed is no failure of the tool.
 	Err error
+	// Subagent is set in place of all else while use_skill waits for a [Deferred] model.
+	Subagent *SubagentStep
 }
 
 // Image is a picture that a script produced or the model asked to read.

@@ -139,6 +139,7 @@ func (x *Tool) GetOpenWorld() bool {
 
 type ListToolsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Delegation    *Delegation            `protobuf:"bytes,10,opt,name=delegation,proto3" json:"delegation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -171,6 +172,13 @@ func (x *ListToolsRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use ListToolsRequest.ProtoReflect.Descriptor instead.
 func (*ListToolsRequest) Descriptor() ([]byte, []int) {
 	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ListToolsRequest) GetDelegation() *Delegation {
+	if x != nil {
+		return x.Delegation
+	}
+	return nil
 }
 
 type ListToolsResponse struct {
@@ -222,7 +230,8 @@ type GetPromptRequest struct {
 	// The task's text, which decides which skills are kept when not all fit.
 	Task string `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
 	// Estimated tokens that `text` never exceeds. Default: 2,000.
-	BudgetTokens  int32 `protobuf:"varint,2,opt,name=budget_tokens,json=budgetTokens,proto3" json:"budget_tokens,omitempty"`
+	BudgetTokens  int32       `protobuf:"varint,2,opt,name=budget_tokens,json=budgetTokens,proto3" json:"budget_tokens,omitempty"`
+	Delegation    *Delegation `protobuf:"bytes,10,opt,name=delegation,proto3" json:"delegation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -269,6 +278,13 @@ func (x *GetPromptRequest) GetBudgetTokens() int32 {
 		return x.BudgetTokens
 	}
 	return 0
+}
+
+func (x *GetPromptRequest) GetDelegation() *Delegation {
+	if x != nil {
+		return x.Delegation
+	}
+	return nil
 }
 
 type GetPromptResponse struct {
@@ -320,7 +336,10 @@ type StartConversationRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The workspace to work in, which outlives the conversation. Default: a new
 	// one, which EndConversation removes.
-	Workspace     string `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Workspace string `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// In place of `workspace`: an earlier conversation's state, to check it and
+	// to learn its workspace.
+	State         []byte `protobuf:"bytes,10,opt,name=state,proto3" json:"state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -360,6 +379,13 @@ func (x *StartConversationRequest) GetWorkspace() string {
 		return x.Workspace
 	}
 	return ""
+}
+
+func (x *StartConversationRequest) GetState() []byte {
+	if x != nil {
+		return x.State
+	}
+	return nil
 }
 
 type StartConversationResponse struct {
@@ -422,7 +448,8 @@ type CallToolRequest struct {
 	// A JSON object, as the model wrote it.
 	ArgumentsJson string `protobuf:"bytes,2,opt,name=arguments_json,json=argumentsJson,proto3" json:"arguments_json,omitempty"`
 	// The conversation's latest state. Without one, a new conversation starts.
-	State         []byte `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	State         []byte      `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	Delegation    *Delegation `protobuf:"bytes,10,opt,name=delegation,proto3" json:"delegation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -478,6 +505,13 @@ func (x *CallToolRequest) GetState() []byte {
 	return nil
 }
 
+func (x *CallToolRequest) GetDelegation() *Delegation {
+	if x != nil {
+		return x.Delegation
+	}
+	return nil
+}
+
 type CallToolResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What the model should read, also after a failure.
@@ -494,7 +528,10 @@ type CallToolResponse struct {
 	State []byte `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
 	// The regular files that a run made or changed and that were kept: at most
 	// 100, the shallowest first.
-	Files         []*ToolFile `protobuf:"bytes,6,rep,name=files,proto3" json:"files,omitempty"`
+	Files []*ToolFile `protobuf:"bytes,6,rep,name=files,proto3" json:"files,omitempty"`
+	// Set in place of all else when use_skill has started a subagent. Pass it to
+	// a model, and the reply to ContinueSubagent, until that gives the result.
+	Subagent      *SubagentStep `protobuf:"bytes,10,opt,name=subagent,proto3" json:"subagent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -567,6 +604,13 @@ func (x *CallToolResponse) GetState() []byte {
 func (x *CallToolResponse) GetFiles() []*ToolFile {
 	if x != nil {
 		return x.Files
+	}
+	return nil
+}
+
+func (x *CallToolResponse) GetSubagent() *SubagentStep {
+	if x != nil {
+		return x.Subagent
 	}
 	return nil
 }
@@ -690,6 +734,404 @@ func (x *ToolImage) GetData() []byte {
 	return nil
 }
 
+// Says that the caller has a model for subagents. The tool use_skill then follows
+// a skill in a fresh conversation with that model, and only the answer comes back.
+type Delegation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How often one subagent may call the model. Default: 20.
+	MaxSteps int32 `protobuf:"varint,1,opt,name=max_steps,json=maxSteps,proto3" json:"max_steps,omitempty"`
+	// Let load_skill return skills marked `context: fork`, which are otherwise
+	// left to use_skill.
+	LoadForked    bool `protobuf:"varint,2,opt,name=load_forked,json=loadForked,proto3" json:"load_forked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Delegation) Reset() {
+	*x = Delegation{}
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Delegation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Delegation) ProtoMessage() {}
+
+func (x *Delegation) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Delegation.ProtoReflect.Descriptor instead.
+func (*Delegation) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Delegation) GetMaxSteps() int32 {
+	if x != nil {
+		return x.MaxSteps
+	}
+	return 0
+}
+
+func (x *Delegation) GetLoadForked() bool {
+	if x != nil {
+		return x.LoadForked
+	}
+	return false
+}
+
+// What a subagent's model is to be asked next.
+type SubagentStep struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// To add to the subagent's earlier messages and its model's replies, which the
+	// caller keeps.
+	Messages []*ModelMessage `protobuf:"bytes,1,rep,name=messages,proto3" json:"messages,omitempty"`
+	// These three come with the first step only.
+	Tools []*Tool `protobuf:"bytes,2,rep,name=tools,proto3" json:"tools,omitempty"`
+	// The kind of subagent and the model that the skill asks for, if it does. They
+	// are its author's text, to be mapped or ignored.
+	Agent string `protobuf:"bytes,3,opt,name=agent,proto3" json:"agent,omitempty"`
+	Model string `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
+	// Opaque.
+	State         []byte `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubagentStep) Reset() {
+	*x = SubagentStep{}
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubagentStep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubagentStep) ProtoMessage() {}
+
+func (x *SubagentStep) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubagentStep.ProtoReflect.Descriptor instead.
+func (*SubagentStep) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SubagentStep) GetMessages() []*ModelMessage {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+func (x *SubagentStep) GetTools() []*Tool {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+func (x *SubagentStep) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *SubagentStep) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *SubagentStep) GetState() []byte {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+type ModelMessage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "system", "user" or "tool".
+	Role string `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
+	Text string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// These belong to a tool's message: the call that it answers, and its pictures.
+	CallId        string       `protobuf:"bytes,3,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	Images        []*ToolImage `protobuf:"bytes,4,rep,name=images,proto3" json:"images,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ModelMessage) Reset() {
+	*x = ModelMessage{}
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModelMessage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModelMessage) ProtoMessage() {}
+
+func (x *ModelMessage) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModelMessage.ProtoReflect.Descriptor instead.
+func (*ModelMessage) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ModelMessage) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *ModelMessage) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *ModelMessage) GetCallId() string {
+	if x != nil {
+		return x.CallId
+	}
+	return ""
+}
+
+func (x *ModelMessage) GetImages() []*ToolImage {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
+type ModelCall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The model's own name for the call.
+	Id   string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// A JSON object, as the model wrote it.
+	ArgumentsJson string `protobuf:"bytes,3,opt,name=arguments_json,json=argumentsJson,proto3" json:"arguments_json,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ModelCall) Reset() {
+	*x = ModelCall{}
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModelCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModelCall) ProtoMessage() {}
+
+func (x *ModelCall) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModelCall.ProtoReflect.Descriptor instead.
+func (*ModelCall) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ModelCall) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ModelCall) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ModelCall) GetArgumentsJson() string {
+	if x != nil {
+		return x.ArgumentsJson
+	}
+	return ""
+}
+
+type ContinueSubagentRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The conversation's state. Required.
+	State []byte `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
+	// The state of the latest SubagentStep. Required.
+	SubagentState []byte `protobuf:"bytes,2,opt,name=subagent_state,json=subagentState,proto3" json:"subagent_state,omitempty"`
+	// The model's reply. One with no calls is its answer. At most 1,000 calls.
+	Text  string       `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	Calls []*ModelCall `protobuf:"bytes,4,rep,name=calls,proto3" json:"calls,omitempty"`
+	// The model gave no reply. The cause stays with the caller, since it may hold
+	// an endpoint or a key.
+	ModelFailed   bool `protobuf:"varint,5,opt,name=model_failed,json=modelFailed,proto3" json:"model_failed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ContinueSubagentRequest) Reset() {
+	*x = ContinueSubagentRequest{}
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContinueSubagentRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContinueSubagentRequest) ProtoMessage() {}
+
+func (x *ContinueSubagentRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContinueSubagentRequest.ProtoReflect.Descriptor instead.
+func (*ContinueSubagentRequest) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ContinueSubagentRequest) GetState() []byte {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+func (x *ContinueSubagentRequest) GetSubagentState() []byte {
+	if x != nil {
+		return x.SubagentState
+	}
+	return nil
+}
+
+func (x *ContinueSubagentRequest) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *ContinueSubagentRequest) GetCalls() []*ModelCall {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *ContinueSubagentRequest) GetModelFailed() bool {
+	if x != nil {
+		return x.ModelFailed
+	}
+	return false
+}
+
+type ContinueSubagentResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next step, or the result of use_skill.
+	Result        *CallToolResponse `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ContinueSubagentResponse) Reset() {
+	*x = ContinueSubagentResponse{}
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContinueSubagentResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContinueSubagentResponse) ProtoMessage() {}
+
+func (x *ContinueSubagentResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContinueSubagentResponse.ProtoReflect.Descriptor instead.
+func (*ContinueSubagentResponse) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ContinueSubagentResponse) GetResult() *CallToolResponse {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
 type EndConversationRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required.
@@ -700,7 +1142,7 @@ type EndConversationRequest struct {
 
 func (x *EndConversationRequest) Reset() {
 	*x = EndConversationRequest{}
-	mi := &file_skilld_v1_tool_service_proto_msgTypes[11]
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -712,7 +1154,7 @@ func (x *EndConversationRequest) String() string {
 func (*EndConversationRequest) ProtoMessage() {}
 
 func (x *EndConversationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_tool_service_proto_msgTypes[11]
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -725,7 +1167,7 @@ func (x *EndConversationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndConversationRequest.ProtoReflect.Descriptor instead.
 func (*EndConversationRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{11}
+	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *EndConversationRequest) GetState() []byte {
@@ -743,7 +1185,7 @@ type EndConversationResponse struct {
 
 func (x *EndConversationResponse) Reset() {
 	*x = EndConversationResponse{}
-	mi := &file_skilld_v1_tool_service_proto_msgTypes[12]
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +1197,7 @@ func (x *EndConversationResponse) String() string {
 func (*EndConversationResponse) ProtoMessage() {}
 
 func (x *EndConversationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_tool_service_proto_msgTypes[12]
+	mi := &file_skilld_v1_tool_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +1210,7 @@ func (x *EndConversationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndConversationResponse.ProtoReflect.Descriptor instead.
 func (*EndConversationResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{12}
+	return file_skilld_v1_tool_service_proto_rawDescGZIP(), []int{18}
 }
 
 var File_skilld_v1_tool_service_proto protoreflect.FileDescriptor
@@ -788,31 +1230,47 @@ const file_skilld_v1_tool_service_proto_rawDesc = "" +
 	"idempotent\x18\b \x01(\bR\n" +
 	"idempotent\x12\x1d\n" +
 	"\n" +
-	"open_world\x18\t \x01(\bR\topenWorld\"\x12\n" +
-	"\x10ListToolsRequest\":\n" +
+	"open_world\x18\t \x01(\bR\topenWorld\"I\n" +
+	"\x10ListToolsRequest\x125\n" +
+	"\n" +
+	"delegation\x18\n" +
+	" \x01(\v2\x15.skilld.v1.DelegationR\n" +
+	"delegation\":\n" +
 	"\x11ListToolsResponse\x12%\n" +
-	"\x05tools\x18\x01 \x03(\v2\x0f.skilld.v1.ToolR\x05tools\"K\n" +
+	"\x05tools\x18\x01 \x03(\v2\x0f.skilld.v1.ToolR\x05tools\"\x82\x01\n" +
 	"\x10GetPromptRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12#\n" +
-	"\rbudget_tokens\x18\x02 \x01(\x05R\fbudgetTokens\"'\n" +
+	"\rbudget_tokens\x18\x02 \x01(\x05R\fbudgetTokens\x125\n" +
+	"\n" +
+	"delegation\x18\n" +
+	" \x01(\v2\x15.skilld.v1.DelegationR\n" +
+	"delegation\"'\n" +
 	"\x11GetPromptResponse\x12\x12\n" +
-	"\x04text\x18\x01 \x01(\tR\x04text\"8\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\"N\n" +
 	"\x18StartConversationRequest\x12\x1c\n" +
-	"\tworkspace\x18\x01 \x01(\tR\tworkspace\"O\n" +
+	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x14\n" +
+	"\x05state\x18\n" +
+	" \x01(\fR\x05state\"O\n" +
 	"\x19StartConversationResponse\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\fR\x05state\x12\x1c\n" +
-	"\tworkspace\x18\x02 \x01(\tR\tworkspace\"b\n" +
+	"\tworkspace\x18\x02 \x01(\tR\tworkspace\"\x99\x01\n" +
 	"\x0fCallToolRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
 	"\x0earguments_json\x18\x02 \x01(\tR\rargumentsJson\x12\x14\n" +
-	"\x05state\x18\x03 \x01(\fR\x05state\"\xe5\x01\n" +
+	"\x05state\x18\x03 \x01(\fR\x05state\x125\n" +
+	"\n" +
+	"delegation\x18\n" +
+	" \x01(\v2\x15.skilld.v1.DelegationR\n" +
+	"delegation\"\x9a\x02\n" +
 	"\x10CallToolResponse\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12'\n" +
 	"\x0fstructured_json\x18\x02 \x01(\tR\x0estructuredJson\x12,\n" +
 	"\x06images\x18\x03 \x03(\v2\x14.skilld.v1.ToolImageR\x06images\x12%\n" +
 	"\x0efailure_reason\x18\x04 \x01(\tR\rfailureReason\x12\x14\n" +
 	"\x05state\x18\x05 \x01(\fR\x05state\x12)\n" +
-	"\x05files\x18\x06 \x03(\v2\x13.skilld.v1.ToolFileR\x05files\"Q\n" +
+	"\x05files\x18\x06 \x03(\v2\x13.skilld.v1.ToolFileR\x05files\x123\n" +
+	"\bsubagent\x18\n" +
+	" \x01(\v2\x17.skilld.v1.SubagentStepR\bsubagent\"Q\n" +
 	"\bToolFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x1d\n" +
@@ -821,15 +1279,44 @@ const file_skilld_v1_tool_service_proto_rawDesc = "" +
 	"\tToolImage\x12\x1d\n" +
 	"\n" +
 	"media_type\x18\x01 \x01(\tR\tmediaType\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\".\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"J\n" +
+	"\n" +
+	"Delegation\x12\x1b\n" +
+	"\tmax_steps\x18\x01 \x01(\x05R\bmaxSteps\x12\x1f\n" +
+	"\vload_forked\x18\x02 \x01(\bR\n" +
+	"loadForked\"\xac\x01\n" +
+	"\fSubagentStep\x123\n" +
+	"\bmessages\x18\x01 \x03(\v2\x17.skilld.v1.ModelMessageR\bmessages\x12%\n" +
+	"\x05tools\x18\x02 \x03(\v2\x0f.skilld.v1.ToolR\x05tools\x12\x14\n" +
+	"\x05agent\x18\x03 \x01(\tR\x05agent\x12\x14\n" +
+	"\x05model\x18\x04 \x01(\tR\x05model\x12\x14\n" +
+	"\x05state\x18\x05 \x01(\fR\x05state\"}\n" +
+	"\fModelMessage\x12\x12\n" +
+	"\x04role\x18\x01 \x01(\tR\x04role\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\x12\x17\n" +
+	"\acall_id\x18\x03 \x01(\tR\x06callId\x12,\n" +
+	"\x06images\x18\x04 \x03(\v2\x14.skilld.v1.ToolImageR\x06images\"V\n" +
+	"\tModelCall\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12%\n" +
+	"\x0earguments_json\x18\x03 \x01(\tR\rargumentsJson\"\xb9\x01\n" +
+	"\x17ContinueSubagentRequest\x12\x14\n" +
+	"\x05state\x18\x01 \x01(\fR\x05state\x12%\n" +
+	"\x0esubagent_state\x18\x02 \x01(\fR\rsubagentState\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\x12*\n" +
+	"\x05calls\x18\x04 \x03(\v2\x14.skilld.v1.ModelCallR\x05calls\x12!\n" +
+	"\fmodel_failed\x18\x05 \x01(\bR\vmodelFailed\"O\n" +
+	"\x18ContinueSubagentResponse\x123\n" +
+	"\x06result\x18\x01 \x01(\v2\x1b.skilld.v1.CallToolResponseR\x06result\".\n" +
 	"\x16EndConversationRequest\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\fR\x05state\"\x19\n" +
-	"\x17EndConversationResponse2\x9c\x03\n" +
+	"\x17EndConversationResponse2\xf9\x03\n" +
 	"\vToolService\x12F\n" +
 	"\tListTools\x12\x1b.skilld.v1.ListToolsRequest\x1a\x1c.skilld.v1.ListToolsResponse\x12F\n" +
 	"\tGetPrompt\x12\x1b.skilld.v1.GetPromptRequest\x1a\x1c.skilld.v1.GetPromptResponse\x12^\n" +
 	"\x11StartConversation\x12#.skilld.v1.StartConversationRequest\x1a$.skilld.v1.StartConversationResponse\x12C\n" +
-	"\bCallTool\x12\x1a.skilld.v1.CallToolRequest\x1a\x1b.skilld.v1.CallToolResponse\x12X\n" +
+	"\bCallTool\x12\x1a.skilld.v1.CallToolRequest\x1a\x1b.skilld.v1.CallToolResponse\x12[\n" +
+	"\x10ContinueSubagent\x12\".skilld.v1.ContinueSubagentRequest\x1a#.skilld.v1.ContinueSubagentResponse\x12X\n" +
 	"\x0fEndConversation\x12!.skilld.v1.EndConversationRequest\x1a\".skilld.v1.EndConversationResponseB8Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3"
 
 var (
@@ -844,7 +1331,7 @@ func file_skilld_v1_tool_service_proto_rawDescGZIP() []byte {
 	return file_skilld_v1_tool_service_proto_rawDescData
 }
 
-var file_skilld_v1_tool_service_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_skilld_v1_tool_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_skilld_v1_tool_service_proto_goTypes = []any{
 	(*Tool)(nil),                      // 0: skilld.v1.Tool
 	(*ListToolsRequest)(nil),          // 1: skilld.v1.ListToolsRequest
@@ -857,28 +1344,45 @@ var file_skilld_v1_tool_service_proto_goTypes = []any{
 	(*CallToolResponse)(nil),          // 8: skilld.v1.CallToolResponse
 	(*ToolFile)(nil),                  // 9: skilld.v1.ToolFile
 	(*ToolImage)(nil),                 // 10: skilld.v1.ToolImage
-	(*EndConversationRequest)(nil),    // 11: skilld.v1.EndConversationRequest
-	(*EndConversationResponse)(nil),   // 12: skilld.v1.EndConversationResponse
+	(*Delegation)(nil),                // 11: skilld.v1.Delegation
+	(*SubagentStep)(nil),              // 12: skilld.v1.SubagentStep
+	(*ModelMessage)(nil),              // 13: skilld.v1.ModelMessage
+	(*ModelCall)(nil),                 // 14: skilld.v1.ModelCall
+	(*ContinueSubagentRequest)(nil),   // 15: skilld.v1.ContinueSubagentRequest
+	(*ContinueSubagentResponse)(nil),  // 16: skilld.v1.ContinueSubagentResponse
+	(*EndConversationRequest)(nil),    // 17: skilld.v1.EndConversationRequest
+	(*EndConversationResponse)(nil),   // 18: skilld.v1.EndConversationResponse
 }
 var file_skilld_v1_tool_service_proto_depIdxs = []int32{
-	0,  // 0: skilld.v1.ListToolsResponse.tools:type_name -> skilld.v1.Tool
-	10, // 1: skilld.v1.CallToolResponse.images:type_name -> skilld.v1.ToolImage
-	9,  // 2: skilld.v1.CallToolResponse.files:type_name -> skilld.v1.ToolFile
-	1,  // 3: skilld.v1.ToolService.ListTools:input_type -> skilld.v1.ListToolsRequest
-	3,  // 4: skilld.v1.ToolService.GetPrompt:input_type -> skilld.v1.GetPromptRequest
-	5,  // 5: skilld.v1.ToolService.StartConversation:input_type -> skilld.v1.StartConversationRequest
-	7,  // 6: skilld.v1.ToolService.CallTool:input_type -> skilld.v1.CallToolRequest
-	11, // 7: skilld.v1.ToolService.EndConversation:input_type -> skilld.v1.EndConversationRequest
-	2,  // 8: skilld.v1.ToolService.ListTools:output_type -> skilld.v1.ListToolsResponse
-	4,  // 9: skilld.v1.ToolService.GetPrompt:output_type -> skilld.v1.GetPromptResponse
-	6,  // 10: skilld.v1.ToolService.StartConversation:output_type -> skilld.v1.StartConversationResponse
-	8,  // 11: skilld.v1.ToolService.CallTool:output_type -> skilld.v1.CallToolResponse
-	12, // 12: skilld.v1.ToolService.EndConversation:output_type -> skilld.v1.EndConversationResponse
-	8,  // [8:13] is the sub-list for method output_type
-	3,  // [3:8] is the sub-list for method input_type
-	3,  // [3:3] is the sub-list for extension type_name
-	3,  // [3:3] is the sub-list for extension extendee
-	0,  // [0:3] is the sub-list for field type_name
+	11, // 0: skilld.v1.ListToolsRequest.delegation:type_name -> skilld.v1.Delegation
+	0,  // 1: skilld.v1.ListToolsResponse.tools:type_name -> skilld.v1.Tool
+	11, // 2: skilld.v1.GetPromptRequest.delegation:type_name -> skilld.v1.Delegation
+	11, // 3: skilld.v1.CallToolRequest.delegation:type_name -> skilld.v1.Delegation
+	10, // 4: skilld.v1.CallToolResponse.images:type_name -> skilld.v1.ToolImage
+	9,  // 5: skilld.v1.CallToolResponse.files:type_name -> skilld.v1.ToolFile
+	12, // 6: skilld.v1.CallToolResponse.subagent:type_name -> skilld.v1.SubagentStep
+	13, // 7: skilld.v1.SubagentStep.messages:type_name -> skilld.v1.ModelMessage
+	0,  // 8: skilld.v1.SubagentStep.tools:type_name -> skilld.v1.Tool
+	10, // 9: skilld.v1.ModelMessage.images:type_name -> skilld.v1.ToolImage
+	14, // 10: skilld.v1.ContinueSubagentRequest.calls:type_name -> skilld.v1.ModelCall
+	8,  // 11: skilld.v1.ContinueSubagentResponse.result:type_name -> skilld.v1.CallToolResponse
+	1,  // 12: skilld.v1.ToolService.ListTools:input_type -> skilld.v1.ListToolsRequest
+	3,  // 13: skilld.v1.ToolService.GetPrompt:input_type -> skilld.v1.GetPromptRequest
+	5,  // 14: skilld.v1.ToolService.StartConversation:input_type -> skilld.v1.StartConversationRequest
+	7,  // 15: skilld.v1.ToolService.CallTool:input_type -> skilld.v1.CallToolRequest
+	15, // 16: skilld.v1.ToolService.ContinueSubagent:input_type -> skilld.v1.ContinueSubagentRequest
+	17, // 17: skilld.v1.ToolService.EndConversation:input_type -> skilld.v1.EndConversationRequest
+	2,  // 18: skilld.v1.ToolService.ListTools:output_type -> skilld.v1.ListToolsResponse
+	4,  // 19: skilld.v1.ToolService.GetPrompt:output_type -> skilld.v1.GetPromptResponse
+	6,  // 20: skilld.v1.ToolService.StartConversation:output_type -> skilld.v1.StartConversationResponse
+	8,  // 21: skilld.v1.ToolService.CallTool:output_type -> skilld.v1.CallToolResponse
+	16, // 22: skilld.v1.ToolService.ContinueSubagent:output_type -> skilld.v1.ContinueSubagentResponse
+	18, // 23: skilld.v1.ToolService.EndConversation:output_type -> skilld.v1.EndConversationResponse
+	18, // [18:24] is the sub-list for method output_type
+	12, // [12:18] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_skilld_v1_tool_service_proto_init() }
@@ -892,7 +1396,7 @@ func file_skilld_v1_tool_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skilld_v1_tool_service_proto_rawDesc), len(file_skilld_v1_tool_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

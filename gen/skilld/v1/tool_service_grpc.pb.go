@@ -23,6 +23,7 @@ const (
 	ToolService_GetPrompt_FullMethodName         = "/skilld.v1.ToolService/GetPrompt"
 	ToolService_StartConversation_FullMethodName = "/skilld.v1.ToolService/StartConversation"
 	ToolService_CallTool_FullMethodName          = "/skilld.v1.ToolService/CallTool"
+	ToolService_ContinueSubagent_FullMethodName  = "/skilld.v1.ToolService/ContinueSubagent"
 	ToolService_EndConversation_FullMethodName   = "/skilld.v1.ToolService/EndConversation"
 )
 
@@ -53,6 +54,9 @@ type ToolServiceClient interface {
 	// Calls one tool. Whatever goes wrong with the tool or its arguments is a
 	// response for the model, not an error. A script may have run, so do not retry.
 	CallTool(ctx context.Context, in *CallToolRequest, opts ...grpc.CallOption) (*CallToolResponse, error)
+	// Takes the next message of a subagent's model, and makes the calls that it
+	// asks for. A script may have run, so do not retry.
+	ContinueSubagent(ctx context.Context, in *ContinueSubagentRequest, opts ...grpc.CallOption) (*ContinueSubagentResponse, error)
 	// Removes the conversation's workspace, unless the caller named it.
 	EndConversation(ctx context.Context, in *EndConversationRequest, opts ...grpc.CallOption) (*EndConversationResponse, error)
 }
@@ -105,6 +109,16 @@ func (c *toolServiceClient) CallTool(ctx context.Context, in *CallToolRequest, o
 	return out, nil
 }
 
+func (c *toolServiceClient) ContinueSubagent(ctx context.Context, in *ContinueSubagentRequest, opts ...grpc.CallOption) (*ContinueSubagentResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ContinueSubagentResponse)
+	err := c.cc.Invoke(ctx, ToolService_ContinueSubagent_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *toolServiceClient) EndConversation(ctx context.Context, in *EndConversationRequest, opts ...grpc.CallOption) (*EndConversationResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(EndConversationResponse)
@@ -142,6 +156,9 @@ type ToolServiceServer interface {
 	// Calls one tool. Whatever goes wrong with the tool or its arguments is a
 	// response for the model, not an error. A script may have run, so do not retry.
 	CallTool(context.Context, *CallToolRequest) (*CallToolResponse, error)
+	// Takes the next message of a subagent's model, and makes the calls that it
+	// asks for. A script may have run, so do not retry.
+	ContinueSubagent(context.Context, *ContinueSubagentRequest) (*ContinueSubagentResponse, error)
 	// Removes the conversation's workspace, unless the caller named it.
 	EndConversation(context.Context, *EndConversationRequest) (*EndConversationResponse, error)
 	mustEmbedUnimplementedToolServiceServer()
@@ -165,6 +182,9 @@ func (UnimplementedToolServiceServer) StartConversation(context.Context, *StartC
 }
 func (UnimplementedToolServiceServer) CallTool(context.Context, *CallToolRequest) (*CallToolResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CallTool not implemented")
+}
+func (UnimplementedToolServiceServer) ContinueSubagent(context.Context, *ContinueSubagentRequest) (*ContinueSubagentResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ContinueSubagent not implemented")
 }
 func (UnimplementedToolServiceServer) EndConversation(context.Context, *EndConversationRequest) (*EndConversationResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method EndConversation not implemented")
@@ -262,6 +282,24 @@ func _ToolService_CallTool_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ToolService_ContinueSubagent_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ContinueSubagentRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ToolServiceServer).ContinueSubagent(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ToolService_ContinueSubagent_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ToolServiceServer).ContinueSubagent(ctx, req.(*ContinueSubagentRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ToolService_EndConversation_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(EndConversationRequest)
 	if err := dec(in); err != nil {
@@ -302,6 +340,10 @@ var ToolService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CallTool",
 			Handler:    _ToolService_CallTool_Handler,
+		},
+		{
+			MethodName: "ContinueSubagent",
+			Handler:    _ToolService_ContinueSubagent_Handler,
 		},
 		{
 			MethodName: "EndConversation",

@@ -94,6 +94,7 @@ func boundOf(method string) bound {
 		v1.ToolService_GetPrompt_FullMethodName,
 		v1.ToolService_StartConversation_FullMethodName,
 		v1.ToolService_CallTool_FullMethodName,
+		v1.ToolService_ContinueSubagent_FullMethodName,
 		v1.ToolService_EndConversation_FullMethodName:
 		return bound{admission.Tool, untilDone}
 

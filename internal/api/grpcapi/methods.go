@@ -51,6 +51,7 @@ func ruleFor(method string) rule {
 	case v1.ToolService_ListTools_FullMethodName,
 		v1.ToolService_StartConversation_FullMethodName,
 		v1.ToolService_CallTool_FullMethodName,
+		v1.ToolService_ContinueSubagent_FullMethodName,
 		v1.ToolService_EndConversation_FullMethodName:
 		return rule{access: identified}
 

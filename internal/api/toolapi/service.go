@@ -23,32 +23,40 @@ type Service struct {
 }
 
 // resume returns the conversation that a caller's state describes, or a new one if that is nil.
-func (s *Service) resume(ctx context.Context, state []byte) (*toolkit.Conversation, error) {
-	return toolkit.New(s.ClientFor(ctx), toolkit.Options{State: state})
+func (s *Service) resume(ctx context.Context, state []byte, delegation *v1.Delegation) (*toolkit.Conversation, error) {
+	options := toolkit.Options{State: state}
+	if delegation != nil {
+		options.Model = toolkit.Deferred
+		options.MaxSteps, options.LoadForked = int(delegation.GetMaxSteps()), delegation.GetLoadForked()
+	}
+	return toolkit.New(s.ClientFor(ctx), options)
 }
 
 // ListTools implements the RPC.
-func (s *Service) ListTools(ctx context.Context, _ *v1.ListToolsRequest) (*v1.ListToolsResponse, error) {
-	conversation, err := s.resume(ctx, nil)
+func (s *Service) ListTools(ctx context.Context, request *v1.ListToolsRequest) (*v1.ListToolsResponse, error) {
+	conversation, err := s.resume(ctx, nil, request.GetDelegation())
 	if err != nil {
 		return nil, err
 	}
 	tools, err := conversation.Tools(ctx)
-	response := &v1.ListToolsResponse{}
+	return &v1.ListToolsResponse{Tools: toolMessages(tools)}, err
+}
+
+func toolMessages(tools []toolkit.Tool) (messages []*v1.Tool) {
 	for _, tool := range tools {
-		response.Tools = append(response.Tools, &v1.Tool{
+		messages = append(messages, &v1.Tool{
 			Name: tool.Name, Title: tool.Title, Description: tool.Description,
 			InputSchemaJson: string(tool.InputSchema), OutputSchemaJson: string(tool.OutputSchema),
 			ReadOnly: tool.ReadOnly, Destructive: tool.Destructive,
 			Idempotent: tool.Idempotent, OpenWorld: tool.OpenWorld,
 		})
 	}
-	return response, err
+	return messages
 }
 
 // GetPrompt implements the RPC.
 func (s *Service) GetPrompt(ctx context.Context, request *v1.GetPromptRequest) (*v1.GetPromptResponse, error) {
-	conversation, err := s.resume(ctx, nil)
+	conversation, err := s.resume(ctx, nil, request.GetDelegation())
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +68,8 @@ func (s *Service) GetPrompt(ctx context.Context, request *v1.GetPromptRequest) (
 func (s *Service) StartConversation(
 	ctx context.Context, request *v1.StartConversationRequest,
 ) (*v1.StartConversationResponse, error) {
-	conversation, err := toolkit.New(s.ClientFor(ctx), toolkit.Options{Workspace: request.GetWorkspace()})
+	options := toolkit.Options{Workspace: request.GetWorkspace(), State: request.GetState()}
+	conversation, err := toolkit.New(s.ClientFor(ctx), options)
 	if err != nil {
 		return nil, err
 	}
@@ -69,29 +78,43 @@ func (s *Service) StartConversation(
 
 // CallTool implements the RPC.
 func (s *Service) CallTool(ctx context.Context, request *v1.CallToolRequest) (*v1.CallToolResponse, error) {
-	conversation, err := s.resume(ctx, request.GetState())
+	conversation, err := s.resume(ctx, request.GetState(), request.GetDelegation())
 	if err != nil {
 		return nil, err
 	}
 	result := conversation.Call(ctx, toolkit.Call{Name: request.GetName(), Arguments: request.GetArgumentsJson()})
-	response := &v1.CallToolResponse{
-		Text: result.Text, StructuredJson: string(result.Structured), FailureReason: string(fault.ReasonOf(result.Err)),
-	}
-	for _, file := range result.Files {
-		response.Files = append(response.Files, &v1.ToolFile{Path: file.Path, Size: file.Size, MediaType: file.MediaType})
-	}
-	room := maxImagesBytes
-	for _, image := range result.Images {
-		if room -= len(image.Data); room < 0 {
-			response.Text += "\nThe last of those images did not fit. Look at one with read_workspace_file."
-			break
-		}
-		response.Images = append(response.Images, &v1.ToolImage{MediaType: image.MediaType, Data: image.Data})
-	}
+	response := resultMessage(result)
 	if state := conversation.State(); !bytes.Equal(state, request.GetState()) {
 		response.State = state
 	}
 	return response, nil
+}
+
+func resultMessage(result toolkit.Result) *v1.CallToolResponse {
+	response := &v1.CallToolResponse{
+		StructuredJson: string(result.Structured), FailureReason: string(fault.ReasonOf(result.Err)),
+		Subagent: stepMessage(result.Subagent),
+	}
+	for _, file := range result.Files {
+		link := &v1.ToolFile{Path: file.Path, Size: file.Size, MediaType: file.MediaType}
+		response.Files = append(response.Files, link)
+	}
+	room := maxImagesBytes
+	response.Text, response.Images = fitImages(result.Text, result.Images, &room)
+	return response
+}
+
+// fitImages takes the images from the room that is left, and adds to their text if some do not fit.
+func fitImages(text string, images []toolkit.Image, room *int) (string, []*v1.ToolImage) {
+	var fitting []*v1.ToolImage
+	for _, image := range images {
+		if len(image.Data) > *room {
+			return text + "\nThe last of those images did not fit. Look at one with read_workspace_file.", fitting
+		}
+		*room -= len(image.Data)
+		fitting = append(fitting, &v1.ToolImage{MediaType: image.MediaType, Data: image.Data})
+	}
+	return text, fitting
 }
 
 // EndConversation implements the RPC.
@@ -101,7 +124,7 @@ func (s *Service) EndConversation(
 	if len(request.GetState()) == 0 {
 		return nil, fault.New(fault.InvalidArgument, "the state is missing: send the conversation's latest")
 	}
-	conversation, err := s.resume(ctx, request.GetState())
+	conversation, err := s.resume(ctx, request.GetState(), nil)
 	if err != nil {
 		return nil, err
 	}

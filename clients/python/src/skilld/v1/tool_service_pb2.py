@@ -13,7 +13,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cskilld/v1/tool_service.proto\x12\tskilld.v1\"\xbf\x01\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x19\n\x11input_schema_json\x18\x04 \x01(\t\x12\x1a\n\x12output_schema_json\x18\x05 \x01(\t\x12\x11\n\tread_only\x18\x06 \x01(\x08\x12\x13\n\x0b\x64\x65structive\x18\x07 \x01(\x08\x12\x12\n\nidempotent\x18\x08 \x01(\x08\x12\x12\n\nopen_world\x18\t \x01(\x08\"\x12\n\x10ListToolsRequest\"3\n\x11ListToolsResponse\x12\x1e\n\x05tools\x18\x01 \x03(\x0b\x32\x0f.skilld.v1.Tool\"7\n\x10GetPromptRequest\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x15\n\rbudget_tokens\x18\x02 \x01(\x05\"!\n\x11GetPromptResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\"-\n\x18StartConversationRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\"=\n\x19StartConversationResponse\x12\r\n\x05state\x18\x01 \x01(\x0c\x12\x11\n\tworkspace\x18\x02 \x01(\t\"F\n\x0f\x43\x61llToolRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\t\x12\r\n\x05state\x18\x03 \x01(\x0c\"\xaa\x01\n\x10\x43\x61llToolResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x17\n\x0fstructured_json\x18\x02 \x01(\t\x12$\n\x06images\x18\x03 \x03(\x0b\x32\x14.skilld.v1.ToolImage\x12\x16\n\x0e\x66\x61ilure_reason\x18\x04 \x01(\t\x12\r\n\x05state\x18\x05 \x01(\x0c\x12\"\n\x05\x66iles\x18\x06 \x03(\x0b\x32\x13.skilld.v1.ToolFile\":\n\x08ToolFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x03\x12\x12\n\nmedia_type\x18\x03 \x01(\t\"-\n\tToolImage\x12\x12\n\nmedia_type\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\'\n\x16\x45ndConversationRequest\x12\r\n\x05state\x18\x01 \x01(\x0c\"\x19\n\x17\x45ndConversationResponse2\x9c\x03\n\x0bToolService\x12\x46\n\tListTools\x12\x1b.skilld.v1.ListToolsRequest\x1a\x1c.skilld.v1.ListToolsResponse\x12\x46\n\tGetPrompt\x12\x1b.skilld.v1.GetPromptRequest\x1a\x1c.skilld.v1.GetPromptResponse\x12^\n\x11StartConversation\x12#.skilld.v1.StartConversationRequest\x1a$.skilld.v1.StartConversationResponse\x12\x43\n\x08\x43\x61llTool\x12\x1a.skilld.v1.CallToolRequest\x1a\x1b.skilld.v1.CallToolResponse\x12X\n\x0f\x45ndConversation\x12!.skilld.v1.EndConversationRequest\x1a\".skilld.v1.EndConversationResponseB8Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cskilld/v1/tool_service.proto\x12\tskilld.v1\"\xbf\x01\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x19\n\x11input_schema_json\x18\x04 \x01(\t\x12\x1a\n\x12output_schema_json\x18\x05 \x01(\t\x12\x11\n\tread_only\x18\x06 \x01(\x08\x12\x13\n\x0b\x64\x65structive\x18\x07 \x01(\x08\x12\x12\n\nidempotent\x18\x08 \x01(\x08\x12\x12\n\nopen_world\x18\t \x01(\x08\"=\n\x10ListToolsRequest\x12)\n\ndelegation\x18\n \x01(\x0b\x32\x15.skilld.v1.Delegation\"3\n\x11ListToolsResponse\x12\x1e\n\x05tools\x18\x01 \x03(\x0b\x32\x0f.skilld.v1.Tool\"b\n\x10GetPromptRequest\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x15\n\rbudget_tokens\x18\x02 \x01(\x05\x12)\n\ndelegation\x18\n \x01(\x0b\x32\x15.skilld.v1.Delegation\"!\n\x11GetPromptResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\"<\n\x18StartConversationRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\r\n\x05state\x18\n \x01(\x0c\"=\n\x19StartConversationResponse\x12\r\n\x05state\x18\x01 \x01(\x0c\x12\x11\n\tworkspace\x18\x02 \x01(\t\"q\n\x0f\x43\x61llToolRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\t\x12\r\n\x05state\x18\x03 \x01(\x0c\x12)\n\ndelegation\x18\n \x01(\x0b\x32\x15.skilld.v1.Delegation\"\xd5\x01\n\x10\x43\x61llToolResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x17\n\x0fstructured_json\x18\x02 \x01(\t\x12$\n\x06images\x18\x03 \x03(\x0b\x32\x14.skilld.v1.ToolImage\x12\x16\n\x0e\x66\x61ilure_reason\x18\x04 \x01(\t\x12\r\n\x05state\x18\x05 \x01(\x0c\x12\"\n\x05\x66iles\x18\x06 \x03(\x0b\x32\x13.skilld.v1.ToolFile\x12)\n\x08subagent\x18\n \x01(\x0b\x32\x17.skilld.v1.SubagentStep\":\n\x08ToolFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x03\x12\x12\n\nmedia_type\x18\x03 \x01(\t\"-\n\tToolImage\x12\x12\n\nmedia_type\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"4\n\nDelegation\x12\x11\n\tmax_steps\x18\x01 \x01(\x05\x12\x13\n\x0bload_forked\x18\x02 \x01(\x08\"\x86\x01\n\x0cSubagentStep\x12)\n\x08messages\x18\x01 \x03(\x0b\x32\x17.skilld.v1.ModelMessage\x12\x1e\n\x05tools\x18\x02 \x03(\x0b\x32\x0f.skilld.v1.Tool\x12\r\n\x05\x61gent\x18\x03 \x01(\t\x12\r\n\x05model\x18\x04 \x01(\t\x12\r\n\x05state\x18\x05 \x01(\x0c\"a\n\x0cModelMessage\x12\x0c\n\x04role\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0f\n\x07\x63\x61ll_id\x18\x03 \x01(\t\x12$\n\x06images\x18\x04 \x03(\x0b\x32\x14.skilld.v1.ToolImage\"=\n\tModelCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x03 \x01(\t\"\x89\x01\n\x17\x43ontinueSubagentRequest\x12\r\n\x05state\x18\x01 \x01(\x0c\x12\x16\n\x0esubagent_state\x18\x02 \x01(\x0c\x12\x0c\n\x04text\x18\x03 \x01(\t\x12#\n\x05\x63\x61lls\x18\x04 \x03(\x0b\x32\x14.skilld.v1.ModelCall\x12\x14\n\x0cmodel_failed\x18\x05 \x01(\x08\"G\n\x18\x43ontinueSubagentResponse\x12+\n\x06result\x18\x01 \x01(\x0b\x32\x1b.skilld.v1.CallToolResponse\"\'\n\x16\x45ndConversationRequest\x12\r\n\x05state\x18\x01 \x01(\x0c\"\x19\n\x17\x45ndConversationResponse2\xf9\x03\n\x0bToolService\x12\x46\n\tListTools\x12\x1b.skilld.v1.ListToolsRequest\x1a\x1c.skilld.v1.ListToolsResponse\x12\x46\n\tGetPrompt\x12\x1b.skilld.v1.GetPromptRequest\x1a\x1c.skilld.v1.GetPromptResponse\x12^\n\x11StartConversation\x12#.skilld.v1.StartConversationRequest\x1a$.skilld.v1.StartConversationResponse\x12\x43\n\x08\x43\x61llTool\x12\x1a.skilld.v1.CallToolRequest\x1a\x1b.skilld.v1.CallToolResponse\x12[\n\x10\x43ontinueSubagent\x12\".skilld.v1.ContinueSubagentRequest\x1a#.skilld.v1.ContinueSubagentResponse\x12X\n\x0f\x45ndConversation\x12!.skilld.v1.EndConversationRequest\x1a\".skilld.v1.EndConversationResponseB8Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'skilld.v1.tool_service_pb2', globals())
@@ -24,29 +24,41 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _TOOL._serialized_start=44
   _TOOL._serialized_end=235
   _LISTTOOLSREQUEST._serialized_start=237
-  _LISTTOOLSREQUEST._serialized_end=255
-  _LISTTOOLSRESPONSE._serialized_start=257
-  _LISTTOOLSRESPONSE._serialized_end=308
-  _GETPROMPTREQUEST._serialized_start=310
-  _GETPROMPTREQUEST._serialized_end=365
-  _GETPROMPTRESPONSE._serialized_start=367
-  _GETPROMPTRESPONSE._serialized_end=400
-  _STARTCONVERSATIONREQUEST._serialized_start=402
-  _STARTCONVERSATIONREQUEST._serialized_end=447
-  _STARTCONVERSATIONRESPONSE._serialized_start=449
-  _STARTCONVERSATIONRESPONSE._serialized_end=510
-  _CALLTOOLREQUEST._serialized_start=512
-  _CALLTOOLREQUEST._serialized_end=582
-  _CALLTOOLRESPONSE._serialized_start=585
-  _CALLTOOLRESPONSE._serialized_end=755
-  _TOOLFILE._serialized_start=757
-  _TOOLFILE._serialized_end=815
-  _TOOLIMAGE._serialized_start=817
-  _TOOLIMAGE._serialized_end=862
-  _ENDCONVERSATIONREQUEST._serialized_start=864
-  _ENDCONVERSATIONREQUEST._serialized_end=903
-  _ENDCONVERSATIONRESPONSE._serialized_start=905
-  _ENDCONVERSATIONRESPONSE._serialized_end=930
-  _TOOLSERVICE._serialized_start=933
-  _TOOLSERVICE._serialized_end=1345
+  _LISTTOOLSREQUEST._serialized_end=298
+  _LISTTOOLSRESPONSE._serialized_start=300
+  _LISTTOOLSRESPONSE._serialized_end=351
+  _GETPROMPTREQUEST._serialized_start=353
+  _GETPROMPTREQUEST._serialized_end=451
+  _GETPROMPTRESPONSE._serialized_start=453
+  _GETPROMPTRESPONSE._serialized_end=486
+  _STARTCONVERSATIONREQUEST._serialized_start=488
+  _STARTCONVERSATIONREQUEST._serialized_end=548
+  _STARTCONVERSATIONRESPONSE._serialized_start=550
+  _STARTCONVERSATIONRESPONSE._serialized_end=611
+  _CALLTOOLREQUEST._serialized_start=613
+  _CALLTOOLREQUEST._serialized_end=726
+  _CALLTOOLRESPONSE._serialized_start=729
+  _CALLTOOLRESPONSE._serialized_end=942
+  _TOOLFILE._serialized_start=944
+  _TOOLFILE._serialized_end=1002
+  _TOOLIMAGE._serialized_start=1004
+  _TOOLIMAGE._serialized_end=1049
+  _DELEGATION._serialized_start=1051
+  _DELEGATION._serialized_end=1103
+  _SUBAGENTSTEP._serialized_start=1106
+  _SUBAGENTSTEP._serialized_end=1240
+  _MODELMESSAGE._serialized_start=1242
+  _MODELMESSAGE._serialized_end=1339
+  _MODELCALL._serialized_start=1341
+  _MODELCALL._serialized_end=1402
+  _CONTINUESUBAGENTREQUEST._serialized_start=1405
+  _CONTINUESUBAGENTREQUEST._serialized_end=1542
+  _CONTINUESUBAGENTRESPONSE._serialized_start=1544
+  _CONTINUESUBAGENTRESPONSE._serialized_end=1615
+  _ENDCONVERSATIONREQUEST._serialized_start=1617
+  _ENDCONVERSATIONREQUEST._serialized_end=1656
+  _ENDCONVERSATIONRESPONSE._serialized_start=1658
+  _ENDCONVERSATIONRESPONSE._serialized_end=1683
+  _TOOLSERVICE._serialized_start=1686
+  _TOOLSERVICE._serialized_end=2191
 # @@protoc_insertion_point(module_scope)
