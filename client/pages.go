@@ -39,6 +39,14 @@ func (c *Client) AllWorkspaces(ctx context.Context) iter.Seq2[*skilldv1.Workspac
 	})
 }
 
+// AllSessions yields the sessions by user and name, across pages.
+func (c *Client) AllSessions(ctx context.Context) iter.Seq2[*skilldv1.Session, error] {
+	return pages(func(token string) ([]*skilldv1.Session, string, error) {
+		page, err := c.Sessions.ListSessions(ctx, &skilldv1.ListSessionsRequest{PageSize: largestPage, PageToken: token})
+		return page.GetSessions(), page.GetNextPageToken(), err
+	})
+}
+
 // AllWorkspaceFiles yields a workspace's entries at or beneath path, across
 // pages. An empty path means all of them.
 func (c *Client) AllWorkspaceFiles(ctx context.Context, workspace, path string) iter.Seq2[*skilldv1.File, error] {

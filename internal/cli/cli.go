@@ -102,7 +102,7 @@ It talks to a skilld daemon, and with no flags finds the one on this host.`,
 
 	addGroup(root, "Using skills:",
 		a.searchCommand(), a.installCommand(), a.listCommand(), a.loadCommand(), a.readCommand(),
-		a.catalogCommand(), a.runCommand(), a.workspaceCommand(), a.mcpCommand())
+		a.catalogCommand(), a.runCommand(), a.sessionCommand(), a.workspaceCommand(), a.mcpCommand())
 	addGroup(root, "Keeping skills:",
 		a.updateCommand(), a.historyCommand(), a.rollbackCommand(), a.removeCommand(),
 		a.lockCommand(), a.syncCommand(), a.exportCommand(), a.prepareCommand())

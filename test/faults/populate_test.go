@@ -3,6 +3,7 @@ package faults
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -28,9 +29,13 @@ tenants:
 // fixtureRequestID names the run that populate makes. The released fixtures hold it, so it cannot change.
 const fixtureRequestID = "furnished"
 
+// fixtureUser is in the fixtures from format 3 on.
+const fixtureUser = "auth0|123"
+
 // populate gives a daemon every kind of record that is meant to last, and
-// returns its one token. The daemon must have populatedConfig, and is started here.
-func populate(t *testing.T, d *daemon) (token string) {
+// returns its tokens, one a line: a tenant's, and a user's. The daemon must have
+// populatedConfig, and is started here.
+func populate(t *testing.T, d *daemon) (tokens string) {
 	t.Helper()
 	ctx := t.Context()
 	server := serveGit(d)
@@ -52,11 +57,29 @@ func populate(t *testing.T, d *daemon) (token string) {
 	created, err := acme.Admin.CreateToken(ctx, &v1.CreateTokenRequest{Label: "kept", Scopes: []string{"read", "run"}})
 	expect.NoError(t, err)
 	expect.Refused(t, upload(ctx, d.Dial(client.Options{Token: created.Token}), "forbidden", nil), fault.ScopeMissing)
-	return created.Token
+	users, err := acme.Admin.CreateToken(ctx, &v1.CreateTokenRequest{User: new(fixtureUser)})
+	expect.NoError(t, err)
+	daemontest.Prints(t, d.Dial(client.Options{Token: users.Token}), evalIn("", fixtureRequestID+" by a user", "true"), "")
+	return created.Token + "\n" + users.Token
+}
+
+// checkUser uses the token, the record and the request id that populate gave a user.
+func checkUser(t *testing.T, d *daemon, token string) {
+	t.Helper()
+	user := d.Dial(client.Options{Token: token})
+	if caller := daemontest.Status(t, user).Caller; caller.User != fixtureUser {
+		t.Errorf("the user's token gives %v", caller)
+	}
+	const requestID = fixtureRequestID + " by a user"
+	if got := outcomes(t, user); !maps.Equal(got, map[string]string{requestID: "exited"}) {
+		t.Errorf("the user's runs are %q", got)
+	}
+	_, err := user.Skills.RunScript(t.Context(), evalIn("", requestID, "another request"))
+	expect.Refused(t, err, fault.RequestIDReused)
 }
 
 // checkPopulated uses all that populate stored.
-func checkPopulated(t *testing.T, d *daemon, token string) {
+func checkPopulated(t *testing.T, d *daemon, tokens string) {
 	t.Helper()
 	ctx, began := t.Context(), time.Now().Format("2006-01-02T15:04:05.000Z07:00")
 	// The records come first, since what follows adds to them.
@@ -95,9 +118,13 @@ func checkPopulated(t *testing.T, d *daemon, token string) {
 	// Its files have a time from before this test, and after the first release.
 	daemontest.Prints(t, d.Client, evalIn("desk", "", "find tool -newermt 2025-01-01 ! -newermt "+began), "tool\n")
 
+	token, usersToken, hasUser := strings.Cut(strings.TrimSpace(tokens), "\n")
 	withToken := d.Dial(client.Options{Token: token})
 	daemontest.Prints(t, withToken, eval(`[ "$PASSWORD" = 'not a real password' ] && echo known`), "known\n")
 	expect.Refused(t, upload(ctx, withToken, "forbidden", nil), fault.ScopeMissing)
+	if hasUser {
+		checkUser(t, d, usersToken)
+	}
 
 	careful := d.Dial(client.Options{Tenant: "careful"})
 	reviews, err := careful.Admin.ListReviews(ctx, &v1.ListReviewsRequest{})

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -74,6 +75,25 @@ func TestKnowingAHashGrantsNothing(t *testing.T) {
 	manifest[0].Size--
 	_, _, err = h.Tree(t.Context(), "acme", "", manifest)
 	refused(t, err, fault.ContentNotFound)
+}
+
+func TestEachUserHasItsOwnContentsAfterARestart(t *testing.T) {
+	h := newHost(t)
+	manifest := filetree.FromMap(files{"a": "private"}).Manifest
+	for _, user := range []string{"ada", "bob"} {
+		upload := h.NewUpload("acme", user, 99)
+		_, err := upload.Add(manifest[0], strings.NewReader("private"))
+		must(t, errors.Join(err, upload.Commit(t.Context())))
+		upload.End()
+	}
+	h.wantFreed(never, 0)
+	h.restart()
+	for user, wantMissing := range map[string]int{"ada": 0, "bob": 0, "eve": 1, "": 1} {
+		missing, err := h.Missing(t.Context(), "acme", user, hashes([]string{"private"}))
+		if len(missing) != wantMissing || err != nil {
+			t.Errorf("user %q lacks %d contents: %v", user, len(missing), err)
+		}
+	}
 }
 
 func TestCacheDropsTheLeastRecentlyUsedOfItsOwnTenant(t *testing.T) {
