@@ -54,6 +54,7 @@ func (d *Daemon) listenMCP(tlsConfig *tls.Config) error {
 	})
 	routes := http.NewServeMux()
 	routes.Handle("/mcp", handler)
+	routes.Handle(mcpapi.FilesPath, handler)
 	routes.Handle("/{$}", handler)
 	// The server logs mostly the failed handshakes of unknown clients, which are
 	// only worth the debug level. The call fails only for an unknown level.

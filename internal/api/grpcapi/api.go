@@ -13,6 +13,7 @@ import (
 	"context"
 	"crypto/tls"
 	"io"
+	"math"
 	"sync"
 	"time"
 
@@ -111,11 +112,16 @@ func New(parts Parts) (*API, error) {
 
 // NewServer returns a server with every service. Without secure, it speaks plain HTTP/2.
 func (a *API) NewServer(trust Trust, secure *tls.Config) *grpc.Server {
+	streams := uint32(streamsPerConnection)
+	if trust == trustInProcess {
+		// This one connection carries the tools' calls for every tenant, and the gate bounds those.
+		streams = math.MaxUint32
+	}
 	options := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(codec.Proto()),
 		// The gate reads every other method's messages itself.
 		grpc.MaxRecvMsgSize(maxHealthCheckBytes),
-		grpc.MaxConcurrentStreams(streamsPerConnection),
+		grpc.MaxConcurrentStreams(streams),
 		grpc.MaxHeaderListSize(maxMetadataBytes),
 		grpc.ConnectionTimeout(handshakeLimit),
 		grpc.StaticStreamWindowSize(streamWindowBytes),

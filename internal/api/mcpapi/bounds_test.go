@@ -109,8 +109,8 @@ func TestChangesMergeAndARevokedSessionEnds(t *testing.T) {
 	check(t, err)
 	const sessions, installs = 4, 100
 	var last *host
-	for range sessions {
-		last = connect(t, streamable(endpoint(d), created.GetToken()), hostOptions{})
+	for i := range sessions {
+		last = overNetwork(t, endpoint(d), created.GetToken(), []string{"", olderProtocol}[i%2])
 		last.call("write_workspace_file", object{"path": "a", "content": "x"})
 	}
 	input, keepOpen := io.Pipe()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"os/exec"
@@ -67,8 +68,11 @@ type host struct {
 	*mcp.ClientSession
 	t      *testing.T
 	client *mcp.Client
+	// handle is that of its conversation, over HTTP with no MCP session.
+	handle     string
+	url, token string
 	// These get the notifications.
-	toolsChanged, resourcesChanged, progress chan string
+	toolsChanged, resourcesChanged, promptsChanged, progress chan string
 }
 
 type hostOptions struct{ name, protocol string }
@@ -76,9 +80,11 @@ type hostOptions struct{ name, protocol string }
 func connect(t *testing.T, transport mcp.Transport, options hostOptions) *host {
 	t.Helper()
 	h := &host{t: t, toolsChanged: make(chan string, 999), resourcesChanged: make(chan string, 999), progress: make(chan string, 999)}
+	h.promptsChanged = make(chan string, 999)
 	h.client = mcp.NewClient(&mcp.Implementation{Name: cmp.Or(options.name, "test")}, &mcp.ClientOptions{
 		ToolListChangedHandler:      func(context.Context, *mcp.ToolListChangedRequest) { h.toolsChanged <- "" },
 		ResourceListChangedHandler:  func(context.Context, *mcp.ResourceListChangedRequest) { h.resourcesChanged <- "" },
+		PromptListChangedHandler:    func(context.Context, *mcp.PromptListChangedRequest) { h.promptsChanged <- "" },
 		ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) { h.progress <- r.Params.Message },
 	})
 	var err error
@@ -92,7 +98,35 @@ func connect(t *testing.T, transport mcp.Transport, options hostOptions) *host {
 func onEveryTransport(t *testing.T, d *daemontest.Daemon, test func(*testing.T, *host)) {
 	t.Run("stdio", func(t *testing.T) { test(t, connect(t, stdio(d), hostOptions{})) })
 	t.Run("stdio with a handshake", func(t *testing.T) { test(t, connect(t, stdio(d), hostOptions{protocol: olderProtocol})) })
-	t.Run("HTTP", func(t *testing.T) { test(t, connect(t, streamable(endpoint(d), d.Token("default")), hostOptions{})) })
+	for name, protocol := range map[string]string{"HTTP": "", "HTTP with a handshake": olderProtocol} {
+		t.Run(name, func(t *testing.T) { test(t, overNetwork(t, endpoint(d), d.Token("default"), protocol)) })
+	}
+}
+
+func overNetwork(t *testing.T, url, token, protocol string) *host {
+	t.Helper()
+	h := connect(t, streamable(url, token), hostOptions{protocol: protocol})
+	h.url, h.token = url, token
+	return h
+}
+
+// end ends the conversation. One that has a handle outlasts its connections, and so needs a DELETE.
+func (h *host) end() {
+	h.t.Helper()
+	if h.handle != "" {
+		send(h.t, http.StatusNoContent, http.MethodDelete, h.url, "", session, h.handle, "Authorization", "Bearer "+h.token)
+	}
+	check(h.t, h.Close())
+}
+
+// params carries the handle from call to call, as a model is told to.
+func (h *host) params(tool string, arguments any) *mcp.CallToolParams {
+	if given, ok := arguments.(object); ok && h.handle != "" {
+		given = maps.Clone(given)
+		given["conversation"] = h.handle
+		arguments = given
+	}
+	return &mcp.CallToolParams{Name: tool, Arguments: arguments}
 }
 
 func (h *host) tools() map[string]*mcp.Tool {
@@ -109,8 +143,11 @@ func (h *host) catalog() string { return h.tools()["load_skill"].Description }
 
 func (h *host) expect(isError bool, tool string, arguments any, says ...string) *mcp.CallToolResult {
 	h.t.Helper()
-	result, err := h.CallTool(h.t.Context(), &mcp.CallToolParams{Name: tool, Arguments: arguments})
+	result, err := h.CallTool(h.t.Context(), h.params(tool, arguments))
 	check(h.t, err)
+	if handle, ok := result.Meta["skilld/conversation"].(string); ok {
+		h.handle = handle
+	}
 	text := result.Content[0].(*mcp.TextContent).Text
 	if result.IsError != isError {
 		h.t.Errorf("%s: isError is %t: %s", tool, result.IsError, text)

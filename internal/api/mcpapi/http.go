@@ -21,7 +21,10 @@ import (
 
 const (
 	mcpSessionHeader = "Mcp-Session-Id"
-	bodyTimeout      = time.Minute
+	versionHeader    = "Mcp-Protocol-Version"
+	// firstStatelessVersion is the first with no MCP sessions. Versions are dates, which sort as text.
+	firstStatelessVersion = "2026-07-28"
+	bodyTimeout           = time.Minute
 )
 
 // HTTPOptions configures the server on streamable HTTP.
@@ -31,47 +34,46 @@ type HTTPOptions struct {
 	Identify func(*http.Request) (daemon *client.Client, key string)
 	// Hold counts bytes against a tenant's budget, until release is called.
 	Hold func(tenant string, bytes int64) (release func(), err error)
-	// RemoveWorkspace cleans up after an MCP session whose credentials no longer can.
+	// RemoveWorkspace cleans up after a conversation whose credentials no longer can.
 	RemoveWorkspace func(ctx context.Context, tenant, user, name string) error
 	// AllowedOrigins are the web pages that may call, such as "https://app.example".
 	AllowedOrigins []string
-	// IdleTimeout ends an MCP session that has had no request open for so long.
+	// IdleTimeout ends a conversation that has had no request open for so long.
 	IdleTimeout time.Duration
 	// Version is the program's.
 	Version string
 }
 
-// Handler serves streamable HTTP. It requires MCP sessions, since a conversation
-// has state. Clients that prefer the protocol without them fall back.
+// Handler serves streamable HTTP, with MCP sessions and without, and conversations' files.
 type Handler struct {
-	options   HTTPOptions
-	protocol  *mcp.StreamableHTTPHandler
-	manifests *manifestCache
+	options HTTPOptions
+	// The SDK has one handler for the protocol's versions with MCP sessions, and one for the later ones.
+	stateful, stateless *mcp.StreamableHTTPHandler
+	manifests           *manifestCache
 
-	mu          sync.Mutex
-	mcpSessions map[string]*mcpSession
-	closed      bool
-	cleanups    sync.WaitGroup
+	mu       sync.Mutex
+	entries  map[string]*entry
+	ofTenant map[string]int
+	closed   bool
+	cleanups sync.WaitGroup
 }
 
-type mcpSessionKey struct{}
+type serverKey struct{}
 
 // NewHandler returns a handler, which must be closed.
 func NewHandler(options HTTPOptions) *Handler {
-	serverOf := func(r *http.Request) *mcp.Server {
-		return r.Context().Value(mcpSessionKey{}).(*mcpSession).server.Server
+	protocol := func(stateless bool) *mcp.StreamableHTTPHandler {
+		serverOf := func(r *http.Request) *mcp.Server { return r.Context().Value(serverKey{}).(*mcp.Server) }
+		return mcp.NewStreamableHTTPHandler(serverOf, &mcp.StreamableHTTPOptions{
+			Stateless: stateless, PropagateRequestCancellation: true, MaxRequestBodyBytes: maxMessageBytes,
+			// The SDK's guard against DNS rebinding would also refuse a proxy on this host. It is
+			// not needed, since a web page that tries it sends an Origin and has no token.
+			DisableLocalhostProtection: true,
+		})
 	}
-	protocol := mcp.NewStreamableHTTPHandler(serverOf, &mcp.StreamableHTTPOptions{
-		MaxRequestBodyBytes: maxMessageBytes,
-		// The SDK's guard against DNS rebinding would also refuse a proxy on this host. It is
-		// not needed, since a web page that tries it sends an Origin and has no token.
-		DisableLocalhostProtection: true,
-	})
 	return &Handler{
-		options:     options,
-		protocol:    protocol,
-		manifests:   newManifestCache(),
-		mcpSessions: map[string]*mcpSession{},
+		options: options, stateful: protocol(false), stateless: protocol(true), manifests: newManifestCache(),
+		entries: map[string]*entry{}, ofTenant: map[string]int{},
 	}
 }
 
@@ -79,20 +81,30 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !h.allowOrigin(w, r) {
 		return
 	}
+	if strings.HasPrefix(r.URL.Path, FilesPath) {
+		if err := h.transfer(w, r); err != nil {
+			refuse(w, err)
+		}
+		return
+	}
 	if r.Method == http.MethodPost {
 		// The server lifts this once the body has been read.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 	}
-	current, err := h.mcpSessionFor(r)
+	current, err := h.entryFor(r)
 	if err != nil {
 		refuse(w, err)
 		return
 	}
 	defer h.leave(current)
-	if r.Method == http.MethodDelete {
-		current.end()
+	switch {
+	case r.Method == http.MethodDelete:
+		current.end(nil)
 		<-current.gone
 		w.WriteHeader(http.StatusNoContent)
+		return
+	case current.server == nil:
+		refuse(w, errNoMCPSession)
 		return
 	}
 	release, err := h.holdBody(r, current.tenant)
@@ -104,26 +116,35 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodPost && current.answering.TryAcquire(1) {
 		defer current.answering.Release(1)
 	}
-	h.protocol.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), mcpSessionKey{}, current)))
+	protocol := h.stateless
+	if current.isMCPSession() {
+		protocol = h.stateful
+	}
+	protocol.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), serverKey{}, current.server.Server)))
 }
 
-// mcpSessionFor enters a request's MCP session, or opens one.
-func (h *Handler) mcpSessionFor(r *http.Request) (*mcpSession, error) {
-	daemon, key := h.options.Identify(r)
-	if id := r.Header.Get(mcpSessionHeader); id != "" {
-		// This is the cheapest call that checks credentials. A request that is past its rate
-		// or finds the queue full has passed that check, and may be here to cancel a run.
-		_, err := daemon.Skills.ListSkills(r.Context(), &skilldv1.ListSkillsRequest{PageSize: 1})
-		if err != nil && !errors.Is(err, fault.RateLimited) && !errors.Is(err, fault.QueueFull) {
-			return nil, err
+// entryFor enters a request's MCP session or its caller's shared server, or opens one.
+func (h *Handler) entryFor(r *http.Request) (*entry, error) {
+	from, err := h.callerOf(r)
+	if err != nil {
+		return nil, err
+	}
+	id := r.Header.Get(mcpSessionHeader)
+	shared := r.Method == http.MethodPost && r.Header.Get(versionHeader) >= firstStatelessVersion
+	switch {
+	case shared:
+		current, err := h.enterAs(r.Context(), from, from.sharedID(), maxCallerRequests)
+		if !errors.Is(err, errNoMCPSession) {
+			return current, err
 		}
-		current, err := h.enter(id, key, maxMCPSessionRequests)
+	case id != "":
+		current, err := h.enterAs(r.Context(), from, id, maxConversationRequests)
 		if errors.Is(err, fault.QueueFull) && endsWork(r) {
-			return h.enter(id, key, math.MaxInt)
+			return h.enter(id, from.key, math.MaxInt)
 		}
 		return current, err
 	}
-	status, err := daemon.Status.GetStatus(r.Context(), &skilldv1.GetStatusRequest{})
+	status, err := from.daemon.Status.GetStatus(r.Context(), &skilldv1.GetStatusRequest{})
 	if err != nil {
 		return nil, err
 	}
@@ -131,11 +152,33 @@ func (h *Handler) mcpSessionFor(r *http.Request) (*mcpSession, error) {
 		return nil, fault.New(fault.InvalidArgument,
 			"this is an MCP endpoint: POST an initialize request, and then send its %s", mcpSessionHeader)
 	}
-	budget, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("budget"), "0"))
-	if err != nil {
-		return nil, fault.New(fault.InvalidArgument, "the URL's budget is not a number of tokens: write it as ?budget=1000")
+	from.tenant, from.user = status.GetCaller().GetTenant(), status.GetCaller().GetUser()
+	return h.open(from, shared)
+}
+
+// callerOf reads a request's credentials and URL. It leaves the tenant and the user unknown.
+func (h *Handler) callerOf(r *http.Request) (from caller, err error) {
+	from.daemon, from.key = h.options.Identify(r)
+	from.options.Version, from.filesURL = h.options.Version, filesURLOf(r)
+	if from.options.Budget, err = strconv.Atoi(cmp.Or(r.URL.Query().Get("budget"), "0")); err != nil {
+		return from, fault.New(fault.InvalidArgument,
+			"the URL's budget is not a number of tokens: write it as ?budget=1000")
 	}
-	return h.open(daemon, key, status.GetCaller(), budget)
+	if from.options.Wait, err = time.ParseDuration(cmp.Or(r.URL.Query().Get("wait"), "0")); err != nil {
+		return from, fault.New(fault.InvalidArgument, "the URL's wait is not a length of time: write it as ?wait=50s")
+	}
+	return from, nil
+}
+
+// enterAs is enter, once the caller's credentials have been checked.
+func (h *Handler) enterAs(ctx context.Context, from caller, id string, maxRequests int) (*entry, error) {
+	// This is the cheapest call that checks credentials. A request that is past its rate
+	// or finds the queue full has passed that check, and may be here to cancel a run.
+	_, err := from.daemon.Skills.ListSkills(ctx, &skilldv1.ListSkillsRequest{PageSize: 1})
+	if err != nil && !errors.Is(err, fault.RateLimited) && !errors.Is(err, fault.QueueFull) {
+		return nil, err
+	}
+	return h.enter(id, from.key, maxRequests)
 }
 
 // allowOrigin refuses web pages that the operator has not listed, and answers
@@ -158,7 +201,7 @@ func (h *Handler) allowOrigin(w http.ResponseWriter, r *http.Request) bool {
 	if r.Method != http.MethodOptions {
 		return true
 	}
-	w.Header().Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
+	w.Header().Set("Access-Control-Allow-Methods", "GET, POST, PUT, DELETE")
 	w.Header().Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
 	w.WriteHeader(http.StatusNoContent)
 	return false
@@ -171,8 +214,12 @@ func refuse(w http.ResponseWriter, err error) {
 	}
 	reason, code := fault.ReasonOf(err), http.StatusServiceUnavailable
 	switch reason {
-	case fault.InvalidArgument:
+	case fault.InvalidArgument, fault.InvalidPath:
 		code = http.StatusBadRequest
+	case fault.FileNotFound, fault.WorkspaceNotFound:
+		code = http.StatusNotFound
+	case fault.TooLarge, fault.QuotaExceeded:
+		code = http.StatusRequestEntityTooLarge
 	case fault.Unauthenticated:
 		code = http.StatusUnauthorized
 		w.Header().Set("WWW-Authenticate", "Bearer")

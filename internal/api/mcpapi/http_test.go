@@ -100,7 +100,7 @@ func TestHTTP(t *testing.T) {
 		operator := d.Dial(client.Options{Tenant: "rival"})
 		created, err := operator.Admin.CreateToken(t.Context(), &v1.CreateTokenRequest{Scopes: []string{"read"}})
 		check(t, err)
-		h := connect(t, streamable(url, created.GetToken()), hostOptions{})
+		h := overNetwork(t, url, created.GetToken(), olderProtocol)
 		h.fails("run_skill_script", eval("true"))
 		found, err := operator.Records.ListRecords(t.Context(), &v1.ListRecordsRequest{Outcome: "refused", PageSize: 1})
 		check(t, err)
@@ -119,7 +119,7 @@ func TestHTTP(t *testing.T) {
 	})
 	t.Run("holds a tenant to its rate", func(t *testing.T) {
 		token := d.Token("spent")
-		h := connect(t, streamable(url, token), hostOptions{})
+		h := overNetwork(t, url, token, olderProtocol)
 		for range 20 {
 			check(t, h.Ping(t.Context(), nil))
 		}
@@ -140,14 +140,18 @@ func TestSessionsEndAndTakeTheirWorkspaces(t *testing.T) {
 		server := httptest.NewServer(handler)
 		defer server.Close()
 		defer handler.Close()
-		h := connect(t, &mcp.StreamableClientTransport{Endpoint: server.URL, MaxRetries: -1}, hostOptions{})
-		h.call("write_workspace_file", object{"path": "a", "content": "x"})
+		for _, protocol := range []string{"", olderProtocol} {
+			overNetwork(t, server.URL, "", protocol).call("write_workspace_file", object{"path": "a", "content": "x"})
+		}
 		// A client that has crashed sends no DELETE.
 		server.CloseClientConnections()
 		expect.Eventually(t, "the workspace is removed", func() bool { return workspaces(t, d) == 0 })
 	})
 	t.Run("when the daemon stops", func(t *testing.T) {
-		connect(t, streamable(endpoint(d), d.Token("default")), hostOptions{}).call("write_workspace_file", object{"path": "a", "content": "x"})
+		for _, protocol := range []string{"", olderProtocol} {
+			h := overNetwork(t, endpoint(d), d.Token("default"), protocol)
+			h.call("write_workspace_file", object{"path": "a", "content": "x"})
+		}
 		check(t, d.Stop(t.Context()))
 		if left := workspaces(t, daemontest.Start(t, daemontest.Options{NoEngine: true, DataDir: d.DataDir})); left != 0 {
 			t.Errorf("%d workspaces are left", left)

@@ -21,10 +21,7 @@ import (
 
 const markdown = "text/markdown"
 
-// uriOf escapes all but unreserved characters, so that every URI fits the template.
-func uriOf(name, file string) string {
-	return "skill://" + name + "/" + strings.NewReplacer("%2F", "/", "+", "%20").Replace(url.QueryEscape(file))
-}
+func uriOf(name, file string) string { return "skill://" + name + "/" + escapePath(file) }
 
 func parseURI(uri string) (name, file string, ok bool) {
 	parsed, err := url.Parse(uri)
@@ -36,14 +33,6 @@ func parseURI(uri string) (name, file string, ok bool) {
 	}
 	file, ok = strings.CutPrefix(parsed.Path, "/")
 	return parsed.Host, file, ok
-}
-
-// announceResources tells the client that the resources have changed. It sets the
-// one template again, since that makes the SDK notify clients of every protocol version.
-func (s *server) announceResources() {
-	s.AddResourceTemplate(&mcp.ResourceTemplate{
-		URITemplate: "skill://{skill}/{+path}", Name: "skill-file", Description: "A file of an installed skill.",
-	}, s.readResource)
 }
 
 // listResources lists each skill's instructions. The extension names its other files.
@@ -77,14 +66,14 @@ func (s *server) listResources(
 func (s *server) readResource(ctx context.Context, request *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
 	name, file, ok := parseURI(request.Params.URI)
 	if !ok {
-		return nil, mcp.ResourceNotFoundError(request.Params.URI)
+		return s.readLink(ctx, request.Params.URI)
 	}
 	content := []byte{}
 	reading := &skilldv1.ReadSkillFileRequest{Skill: name, Path: file}
 	for {
 		part, err := s.daemon.Skills.ReadSkillFile(ctx, reading)
 		if err != nil {
-			return nil, protocolError(err)
+			return nil, resourceError(request.Params.URI, err)
 		}
 		if part.GetSize() > maxSkillBytes {
 			return nil, protocolError(fault.New(fault.TooLarge,
@@ -96,25 +85,37 @@ func (s *server) readResource(ctx context.Context, request *mcp.ReadResourceRequ
 			break
 		}
 	}
-	// Either form carries the exact bytes, which a host checks against their digest.
-	contents := &mcp.ResourceContents{URI: request.Params.URI, MIMEType: mime.TypeByExtension(path.Ext(file))}
+	mediaType := mime.TypeByExtension(path.Ext(file))
 	if strings.EqualFold(path.Ext(file), ".md") {
-		contents.MIMEType = markdown
+		mediaType = markdown
 	}
+	return contentsOf(request.Params.URI, mediaType, content), nil
+}
+
+// contentsOf sends text as text. Either form carries the exact bytes, which a host checks against their digest.
+func contentsOf(uri, mediaType string, content []byte) *mcp.ReadResourceResult {
+	contents := &mcp.ResourceContents{URI: uri}
 	if len(content) > 0 && utf8.Valid(content) && bytes.IndexByte(content, 0) < 0 {
-		contents.Text, contents.MIMEType = string(content), cmp.Or(contents.MIMEType, "text/plain")
+		contents.Text, contents.MIMEType = string(content), cmp.Or(mediaType, "text/plain")
 	} else {
-		contents.Blob, contents.MIMEType = content, cmp.Or(contents.MIMEType, "application/octet-stream")
+		contents.Blob, contents.MIMEType = content, cmp.Or(mediaType, "application/octet-stream")
 	}
-	return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{contents}}, nil
+	return &mcp.ReadResourceResult{Cacheable: uncached(), Contents: []*mcp.ResourceContents{contents}}
+}
+
+// resourceError is protocolError, with the URI that MCP asks for.
+func resourceError(uri string, err error) error {
+	refusal := protocolError(err)
+	refusal.Data = editObject(refusal.Data, func(data map[string]any) { data["uri"] = uri })
+	return refusal
 }
 
 // protocolError gives what the request got wrong the code that MCP asks for.
-func protocolError(err error) error {
+func protocolError(err error) *jsonrpc.Error {
 	code := int64(jsonrpc.CodeInternalError)
 	callersFault := []fault.Reason{
 		fault.InvalidArgument, fault.InvalidPath, fault.InvalidSkill, fault.TooLarge,
-		fault.SkillNotFound, fault.FileNotFound, fault.ReviewPending,
+		fault.SkillNotFound, fault.FileNotFound, fault.WorkspaceNotFound, fault.ReviewPending,
 	}
 	for _, reason := range callersFault {
 		if errors.Is(err, reason) {

@@ -1,9 +1,12 @@
 // Package mcpapi serves the Model Context Protocol: the toolkit's tools and the
 // skills extension. It reaches the daemon only through the public client.
 //
-// Each client has a server (server.go), which offers tools (tools.go), resources
-// (resources.go) and the extension (skills.go). stdio.go connects one server to a
-// pipe. http.go, mcpsession.go and body.go keep one for each MCP session over HTTP.
+// A server (server.go) offers tools (tools.go), prompts (prompts.go), resources
+// (resources.go) and the extension (skills.go). Its calls belong to a conversation
+// (conversation.go), which has files (files.go) and may have slow calls (slow.go).
+// stdio.go connects one server to a pipe. http.go, entries.go and body.go keep servers
+// and conversations over HTTP, where handles.go stands in for MCP sessions, and
+// transfer.go moves files.
 package mcpapi
 
 import (
@@ -20,7 +23,6 @@ import (
 	"github.com/skilld/skilld/fault"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/plumbing/wait"
-	"github.com/skilld/skilld/toolkit"
 )
 
 const (
@@ -31,29 +33,23 @@ const (
 
 	maxMessageBytes = 16 << 20
 	retryDelay      = time.Second
-	cleanupTimeout  = 10 * time.Second
 )
 
-// server serves one client, whose use of the tools is one conversation.
+// server serves one client, or all of a caller's requests that have no MCP session.
 type server struct {
 	*mcp.Server
-	daemon       *client.Client
-	conversation *toolkit.Conversation
-	// budget is as in Options.
-	budget int
-	// hostTruncates means that the client is known to cut long descriptions of tools.
-	hostTruncates atomic.Bool
-	manifests     *manifestCache
+	daemon *client.Client
+	// conversation takes the calls that carry no handle. The server ends with it.
+	conversation *conversation
+	// join is set if calls carry handles. It enters a conversation, or starts one if the handle is empty.
+	join      func(handle string) (_ *conversation, leave func(), err error)
+	options   Options
+	manifests *manifestCache
 
-	// The end of lifetime stops the calls in progress and the watch for changed skills.
-	lifetime context.Context
-	end      context.CancelCauseFunc
-	// watching waits for the goroutines of that watch.
+	// watching waits for the watch for changed skills.
 	watching sync.WaitGroup
-
-	// offering guards offered, which holds the description of each tool that the client has been told of.
-	offering sync.Mutex
-	offered  map[string]string
+	// listed is the last list of tools, for when the daemon cannot be reached.
+	listed atomic.Pointer[[]*mcp.Tool]
 }
 
 // Options configures a server.
@@ -64,18 +60,27 @@ type Options struct {
 	// Budget is the catalog's size in tokens. Zero means the toolkit's default,
 	// or less if the host would cut that.
 	Budget int
+	// Wait is how long a call may take before the model is told to ask again. Zero means DefaultWait.
+	Wait time.Duration
 	// Version is the program's.
 	Version string
 }
 
 // Serve talks to one client until its input, ctx or credentials end.
 func Serve(ctx context.Context, daemon *client.Client, options Options, in io.Reader, out io.Writer) error {
-	s, err := start(ctx, daemon, options, newManifestCache(), "")
+	c, err := newConversation(ctx, daemon, options)
 	if err != nil {
 		return err
 	}
-	err = s.Run(s.lifetime, stdio{in, out})
-	if revoked := s.revoked(); revoked != nil {
+	if err := c.nameLocalFiles(options.Dir); err != nil {
+		return err
+	}
+	s := &server{daemon: daemon, conversation: c, options: options, manifests: newManifestCache()}
+	if err := s.start(); err != nil {
+		return err
+	}
+	err = s.Run(c.lifetime, stdio{in, out})
+	if revoked := c.revoked(); revoked != nil {
 		// Removing the workspace would be refused for the same reason.
 		_ = s.close()
 		return revoked
@@ -87,65 +92,55 @@ func Serve(ctx context.Context, daemon *client.Client, options Options, in io.Re
 	return errors.Join(err, s.close())
 }
 
-// start returns a server that works until ctx ends, and must be closed.
-func start(
-	ctx context.Context, daemon *client.Client, options Options, manifests *manifestCache, mcpSessionID string,
-) (*server, error) {
-	conversation, err := toolkit.New(daemon, toolkit.Options{
-		Workspace: options.Workspace, Dir: options.Dir, WithGit: options.WithGit,
-	})
-	if err != nil {
-		return nil, err
+// start makes the server work until its conversation ends. Unless it fails, close must be called.
+func (s *server) start() error {
+	about := instructions
+	if s.join == nil {
+		about += s.conversation.aboutTransfer()
 	}
-	s := &server{daemon: daemon, conversation: conversation, budget: options.Budget, manifests: manifests}
-	s.lifetime, s.end = context.WithCancelCause(client.Unprivileged(ctx))
-	s.Server = mcp.NewServer(&mcp.Implementation{Name: "skilld", Version: options.Version}, &mcp.ServerOptions{
-		Instructions: instructions,
+	s.Server = mcp.NewServer(&mcp.Implementation{Name: "skilld", Version: s.options.Version}, &mcp.ServerOptions{
+		Instructions: about,
 		Capabilities: &mcp.ServerCapabilities{
 			Tools:      &mcp.ToolCapabilities{ListChanged: true},
+			Prompts:    &mcp.PromptCapabilities{ListChanged: true},
 			Resources:  &mcp.ResourceCapabilities{ListChanged: true},
 			Extensions: map[string]any{skillsExtension: struct{}{}},
 		},
-		GetSessionID: func() string { return mcpSessionID },
+		GetSessionID: func() string { return s.conversation.handle },
 		SetCacheable: func(_ context.Context, _ mcp.Request, cache *mcp.Cacheable) { *cache = uncached() },
 	})
 	s.AddReceivingMiddleware(s.route)
-	s.announceResources()
+	s.announceChanges()
 	// The watch begins before the tools are listed, so that no change is missed.
 	changes, err := s.watch()
 	if err == nil {
-		err = errors.Join(s.addSkillMethods(), s.offerTools(s.lifetime))
+		_, err = s.listTools(s.conversation.lifetime, quirks{})
+		err = errors.Join(err, s.addSkillMethods())
 	}
 	if err != nil {
-		s.end(nil)
-		return nil, err
+		s.conversation.end(nil)
+		return err
 	}
-	// Changes that come during a refresh merge into one.
-	changed := make(chan struct{}, 1)
-	s.watching.Go(func() { s.follow(changes, changed) })
-	s.watching.Go(func() { s.refresh(changed) })
-	return s, nil
+	s.watching.Go(func() { s.follow(changes) })
+	return nil
 }
 
-// close ends the client's calls, and removes the workspace unless the user named it.
+// close ends the client's calls, and closes the conversation.
 func (s *server) close() error {
-	s.end(nil)
+	s.conversation.end(nil)
 	s.watching.Wait()
 	for mcpSession := range s.Sessions() {
 		// Its error is that of a client that has gone.
 		_ = mcpSession.Close()
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.lifetime), cleanupTimeout)
-	defer cancel()
-	return s.conversation.Close(ctx)
+	return s.conversation.close()
 }
 
-// revoked returns the refusal of the credentials, if that ended the server.
-func (s *server) revoked() error {
-	if cause := context.Cause(s.lifetime); errors.Is(cause, fault.Unauthenticated) {
-		return cause
+func (s *server) connected() bool {
+	for range s.Sessions() {
+		return true
 	}
-	return nil
+	return false
 }
 
 // uncached marks a result as one tenant's, and as liable to change at any time.
@@ -157,80 +152,59 @@ func (s *server) route(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 		ctx, cancel := context.WithCancel(client.Unprivileged(ctx))
 		defer cancel()
-		defer context.AfterFunc(s.lifetime, cancel)()
+		defer context.AfterFunc(s.conversation.lifetime, cancel)()
 		switch request := request.(type) {
+		case *mcp.ListToolsRequest:
+			return s.listTools(ctx, quirksOf(request.ClientInfo()))
 		case *mcp.CallToolRequest:
-			// The toolkit tells a model what to call in place of an unknown tool.
-			result, err := s.callTool(ctx, request)
-			if revoked := s.revoked(); revoked != nil {
-				return nil, protocolError(revoked)
-			}
-			return result, err
+			return s.callTool(ctx, request)
+		case *mcp.ListPromptsRequest:
+			return s.listPrompts(ctx, request)
+		case *mcp.GetPromptRequest:
+			return s.getPrompt(ctx, request)
 		case *mcp.ListResourcesRequest:
 			return s.listResources(ctx, request)
-		case *mcp.ListToolsRequest:
-			if host := request.ClientInfo(); host != nil {
-				s.hostTruncates.Store(host.Name == truncatingHost)
-			}
-			// No notice comes when the policy changes, so the list is made again.
-			// If the daemon cannot be reached, the last one will do.
-			_ = s.offerTools(ctx)
+		case *mcp.ReadResourceRequest:
+			return s.readResource(ctx, request)
 		}
 		return next(ctx, method, request)
 	}
+}
+
+// announceChanges tells clients to list everything again. Adding to a list is the one way
+// to have the SDK notify every protocol version. route keeps the tool and the prompt unseen.
+func (s *server) announceChanges() {
+	s.AddTool(&mcp.Tool{Name: catalogTool, InputSchema: map[string]any{"type": "object"}}, s.callTool)
+	s.AddPrompt(&mcp.Prompt{Name: catalogTool}, s.getPrompt)
+	s.AddResourceTemplate(&mcp.ResourceTemplate{
+		URITemplate: "skill://{skill}/{+path}", Name: "skill-file", Description: "A file of an installed skill.",
+	}, s.readResource)
 }
 
 type changeStream = skilldv1.SkillService_WatchSkillsClient
 
 // watch returns once the daemon will report every later change.
 func (s *server) watch() (changeStream, error) {
-	changes, err := s.daemon.Skills.WatchSkills(s.lifetime, &skilldv1.WatchSkillsRequest{})
+	changes, err := s.daemon.Skills.WatchSkills(s.conversation.lifetime, &skilldv1.WatchSkillsRequest{})
 	if err == nil {
 		_, err = changes.Recv()
 	}
 	return changes, err
 }
 
-// follow signals each change, across restarts of the daemon. It ends the server
+// follow announces each change, across restarts of the daemon. It ends the server
 // once the credentials are no longer good.
-func (s *server) follow(changes changeStream, changed chan<- struct{}) {
+func (s *server) follow(changes changeStream) {
 	for {
 		_, err := changes.Recv()
 		for ; err != nil; changes, err = s.watch() {
 			if errors.Is(err, fault.Unauthenticated) {
-				s.end(err)
+				s.conversation.end(err)
 			}
-			if !s.pause() {
+			if wait.Within(retryDelay, s.conversation.lifetime.Done()) {
 				return
 			}
 		}
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
+		s.announceChanges()
 	}
 }
-
-// refresh tells the client of the changes that are signalled, until the server ends.
-func (s *server) refresh(changed <-chan struct{}) {
-	for {
-		select {
-		case <-changed:
-		case <-s.lifetime.Done():
-			return
-		}
-		s.announceResources()
-		for isBusy(s.offerTools(s.lifetime)) {
-			if !s.pause() {
-				return
-			}
-		}
-	}
-}
-
-func isBusy(err error) bool {
-	return errors.Is(err, fault.RateLimited) || errors.Is(err, fault.QueueFull) || errors.Is(err, fault.QueueTimeout)
-}
-
-// pause waits before another try, and reports whether the server still lives.
-func (s *server) pause() bool { return !wait.Within(retryDelay, s.lifetime.Done()) }

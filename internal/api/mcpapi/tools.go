@@ -15,56 +15,58 @@ import (
 
 const (
 	catalogTool = "load_skill"
-	// Claude Code introduces itself by this name, and cuts a tool's description at this size.
-	truncatingHost, truncatingHostBytes = "claude-code", 2048
 	// heartbeat is well within the minute after which clients commonly give up.
 	heartbeat = 10 * time.Second
 )
 
-// offerTools brings the tools and the catalog up to date. The SDK tells the
-// client if any has changed.
-func (s *server) offerTools(ctx context.Context) error {
-	s.offering.Lock()
-	defer s.offering.Unlock()
+// listTools makes the list anew, since no notice comes when the policy changes.
+func (s *server) listTools(ctx context.Context, host quirks) (*mcp.ListToolsResult, error) {
+	tools, err := s.describeTools(ctx, host)
+	if err == nil {
+		s.listed.Store(&tools)
+	} else if s.listed.Load() == nil {
+		return nil, err
+	}
+	return &mcp.ListToolsResult{Cacheable: uncached(), Tools: *s.listed.Load()}, nil
+}
+
+func (s *server) describeTools(ctx context.Context, host quirks) ([]*mcp.Tool, error) {
 	tools, err := s.conversation.Tools(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	offered := map[string]string{}
+	all := []*mcp.Tool{}
 	for _, tool := range tools {
+		if host.dropsContent {
+			tool.OutputSchema = nil
+		}
+		if s.join != nil && takesHandle(tool.Name) {
+			tool = withHandle(tool)
+		}
 		described := describe(tool)
 		if tool.Name == catalogTool {
 			// Claude Code otherwise holds a tool's description back until the model searches for it.
 			described.Meta = mcp.Meta{"anthropic/alwaysLoad": true}
-			if described.Description, err = s.withCatalog(ctx, tool.Description); err != nil {
-				return err
+			if described.Description, err = s.withCatalog(ctx, tool.Description, host.descriptionBytes); err != nil {
+				return nil, err
 			}
 		}
-		offered[tool.Name] = described.Description
-		if s.offered[tool.Name] != described.Description {
-			s.AddTool(described, s.callTool)
-		}
+		all = append(all, described)
 	}
-	for name := range s.offered {
-		if offered[name] == "" {
-			s.RemoveTools(name)
-		}
-	}
-	s.offered = offered
-	return nil
+	return all, nil
 }
 
 // withCatalog adds the catalog to a description. Unless the user chose a budget,
-// it shrinks to fit a host that would cut it blindly.
-func (s *server) withCatalog(ctx context.Context, description string) (string, error) {
-	for budget := cmp.Or(s.budget, toolkit.DefaultBudget); ; {
+// it shrinks to fit a host that would cut it blindly at maxBytes.
+func (s *server) withCatalog(ctx context.Context, description string, maxBytes int) (string, error) {
+	for budget := cmp.Or(s.options.Budget, toolkit.DefaultBudget); ; {
 		catalog, err := s.conversation.Prompt(ctx, "", budget)
 		text := strings.TrimSpace(description + "\n" + catalog)
-		mayShrink := s.budget == 0 && s.hostTruncates.Load() && budget != toolkit.MinBudget
-		if err != nil || len(text) <= truncatingHostBytes || !mayShrink {
+		mayShrink := s.options.Budget == 0 && maxBytes > 0 && budget != toolkit.MinBudget
+		if err != nil || len(text) <= maxBytes || !mayShrink {
 			return text, err
 		}
-		budget = max(budget*(truncatingHostBytes-len(description))/len(text), toolkit.MinBudget)
+		budget = max(budget*(maxBytes-len(description))/(len(text)-len(description)), toolkit.MinBudget)
 	}
 }
 
@@ -82,25 +84,45 @@ func describe(tool toolkit.Tool) *mcp.Tool {
 	return described
 }
 
+// callTool takes any name, since the toolkit tells a model what to call in place of an unknown tool.
 func (s *server) callTool(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	call := toolkit.Call{Name: request.Params.Name, Arguments: string(request.Params.Arguments)}
+	call.Progress = func(string) {}
 	if request.Params.GetProgressToken() != nil {
 		var stop func()
 		call.Progress, stop = reportProgress(ctx, request)
 		defer stop()
 	}
-	result := s.conversation.Call(ctx, call)
+	var answer *mcp.CallToolResult
+	if host := quirksOf(request.ClientInfo()); s.join != nil {
+		answer = s.callWithHandle(ctx, call, host)
+	} else {
+		answer = s.answer(ctx, s.conversation, call, host)
+	}
+	if revoked := s.conversation.revoked(); revoked != nil {
+		return nil, protocolError(revoked)
+	}
+	return answer, nil
+}
+
+// answer carries out a call, and puts its result in MCP's form.
+func (s *server) answer(ctx context.Context, c *conversation, call toolkit.Call, host quirks) *mcp.CallToolResult {
+	result, done := c.call(ctx, call, cmp.Or(s.options.Wait, DefaultWait))
 	answer := &mcp.CallToolResult{
 		Content: []mcp.Content{&mcp.TextContent{Text: result.Text}},
-		IsError: result.Err != nil,
+		// A call that is not done has none of the data that a success must have.
+		IsError: result.Err != nil || !done,
 	}
-	if result.Structured != nil {
+	if result.Structured != nil && !host.dropsContent {
 		answer.StructuredContent = result.Structured
 	}
 	for _, image := range result.Images {
 		answer.Content = append(answer.Content, &mcp.ImageContent{MIMEType: image.MediaType, Data: image.Data})
 	}
-	return answer, nil
+	for _, file := range result.Files[:min(len(result.Files), maxLinks)] {
+		answer.Content = append(answer.Content, c.link(file))
+	}
+	return answer
 }
 
 // reportProgress sends a call's lines of progress, and a sign of life in between.

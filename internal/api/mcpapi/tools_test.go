@@ -25,7 +25,7 @@ import (
 // startSleeping returns once a script runs that will not end by itself.
 func startSleeping(ctx context.Context, h *host, d *daemontest.Daemon) <-chan error {
 	h.t.Helper()
-	call := &mcp.CallToolParams{Name: "run_skill_script", Arguments: eval("sleep 600")}
+	call := h.params("run_skill_script", eval("sleep 600"))
 	call.SetProgressToken("sleep")
 	ended := make(chan error, 1)
 	go func() {
@@ -51,7 +51,7 @@ func TestRuns(t *testing.T) {
 		h.call("load_skill", object{"skill_id": "tool"}, "run_skill_script")
 		h.call("write_workspace_file", object{"path": "in", "content": "7"})
 		result := h.call("run_skill_script", eval(`python3 -c "from PIL import Image; Image.new('RGB', ($(cat in), 3)).save('a.png')"; echo drawn; exit 3`), "Exit code 3")
-		if data := result.StructuredContent.(object); fmt.Sprint(data["exit_code"]) != "3" || data["stdout"] != "drawn\n" || len(result.Content) != 2 {
+		if data := result.StructuredContent.(object); fmt.Sprint(data["exit_code"]) != "3" || data["stdout"] != "drawn\n" || len(result.Content) != 3 {
 			t.Fatalf("got %v and %d contents", data, len(result.Content))
 		}
 		image := result.Content[1].(*mcp.ImageContent)
@@ -68,7 +68,7 @@ func TestRuns(t *testing.T) {
 		awaitCancellation(t)
 
 		h.call("read_workspace_file", object{"path": "in"}, "7")
-		check(t, h.Close())
+		h.end()
 		if left := workspaces(t, d); left != 0 {
 			t.Errorf("%d workspaces outlive the session", left)
 		}
@@ -145,6 +145,7 @@ func TestToolsAndTheirCatalog(t *testing.T) {
 		daemontest.Upload(t, d.Client, "fresh", skillText("fresh", "description: Peels oranges."))
 		h.await("new tools", h.toolsChanged)
 		h.await("new resources", h.resourcesChanged)
+		h.await("new prompts", h.promptsChanged)
 		contains(t, h.catalog(), "fresh", "Peels oranges.")
 		_, err := d.Client.Skills.RemoveSkill(t.Context(), &v1.RemoveSkillRequest{Skill: "fresh"})
 		check(t, err)
@@ -154,10 +155,10 @@ func TestToolsAndTheirCatalog(t *testing.T) {
 		}
 	})
 
-	t.Run("only stdio speaks the protocol without sessions", func(t *testing.T) {
-		for want, transport := range map[string]mcp.Transport{"2026-07-28": stdio(d), olderProtocol: streamable(endpoint(d), d.Token("default"))} {
-			if got := connect(t, transport, hostOptions{}).InitializeResult().ProtocolVersion; got != want {
-				t.Errorf("%T speaks %s, want %s", transport, got, want)
+	t.Run("both transports speak the protocol without sessions", func(t *testing.T) {
+		for _, transport := range []mcp.Transport{stdio(d), streamable(endpoint(d), d.Token("default"))} {
+			if got := connect(t, transport, hostOptions{}).InitializeResult().ProtocolVersion; got != "2026-07-28" {
+				t.Errorf("%T speaks %s", transport, got)
 			}
 		}
 	})
@@ -192,8 +193,8 @@ func TestToolsAndTheirCatalog(t *testing.T) {
 		}
 		for _, protocol := range []string{"", olderProtocol} {
 			catalog := connect(t, stdio(d), hostOptions{"claude-code", protocol}).catalog()
-			if len(catalog) > 2048 || len(catalog) < 1024 || !strings.HasSuffix(catalog, "</available_skills>") {
-				t.Errorf("a host that cuts at 2,048 characters gets %d: %s", len(catalog), catalog)
+			if len(catalog) > 4096 || len(catalog) < 3072 || !strings.HasSuffix(catalog, "</available_skills>") {
+				t.Errorf("a host that cuts at 4,096 characters gets %d: %s", len(catalog), catalog)
 			}
 		}
 	})

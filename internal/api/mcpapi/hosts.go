@@ -1,0 +1,26 @@
+package mcpapi
+
+import "github.com/modelcontextprotocol/go-sdk/mcp"
+
+// quirks are the ways in which a host keeps part of what it is sent from its model.
+type quirks struct {
+	// descriptionBytes is where it cuts a tool's description. Zero means nowhere.
+	descriptionBytes int
+	// dropsContent means that it shows a structured result in place of the text and the
+	// pictures. Such a host gets no structured results, and so no output schemas.
+	dropsContent bool
+}
+
+// quirksOf knows a host by the name that it gives. test/hosts holds the real programs to this.
+func quirksOf(host *mcp.Implementation) quirks {
+	if host == nil {
+		return quirks{}
+	}
+	switch host.Name {
+	case "claude-code":
+		return quirks{descriptionBytes: 4096, dropsContent: true}
+	case "opencode", "codex-mcp-client":
+		return quirks{dropsContent: true}
+	}
+	return quirks{}
+}
