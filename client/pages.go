@@ -42,7 +42,8 @@ func (c *Client) AllWorkspaces(ctx context.Context) iter.Seq2[*skilldv1.Workspac
 // AllSessions yields the sessions by user and name, across pages.
 func (c *Client) AllSessions(ctx context.Context) iter.Seq2[*skilldv1.Session, error] {
 	return pages(func(token string) ([]*skilldv1.Session, string, error) {
-		page, err := c.Sessions.ListSessions(ctx, &skilldv1.ListSessionsRequest{PageSize: largestPage, PageToken: token})
+		request := &skilldv1.ListSessionsRequest{PageSize: largestPage, PageToken: token}
+		page, err := c.Sessions.ListSessions(ctx, request)
 		return page.GetSessions(), page.GetNextPageToken(), err
 	})
 }

@@ -93,7 +93,8 @@ It talks to a skilld daemon, and with no flags finds the one on this host.`,
 	flags.StringVar(&a.options.Address, "addr", "", "the daemon's `ADDR`, unix:///PATH or HOST:PORT (also SKILLD_ADDR)")
 	flags.StringVar(&a.options.Token, "token", "", "a bearer `TOKEN` (also SKILLD_TOKEN, which other users cannot see)")
 	flags.StringVar(&a.options.Tenant, "tenant", "", "as the operator, act for the tenant `NAME`")
-	flags.Var(flagOf(&a.options.User, parseUser), "user", "keep to the sessions, workspaces and records of the user `NAME`")
+	flags.Var(flagOf(&a.options.User, parseUser), "user",
+		"keep to the sessions, workspaces and records of the user `NAME`")
 	flags.StringVar(&a.options.CAFile, "tls-ca", "", "trust the PEM certificates in `FILE`, not the system's")
 	flags.StringVar(&a.options.CertFile, "tls-cert", "", "present the client certificate in `FILE`")
 	flags.StringVar(&a.options.KeyFile, "tls-key", "", "read that certificate's key from `FILE`")

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -158,8 +159,10 @@ func (f *forwarder) carry(ctx context.Context, local *net.TCPConn) error {
 	}
 	defer context.AfterFunc(ctx, abort)()
 	sending.Go(func() {
-		// However this ends, the port hears of it. A failure shows in the other direction.
-		_, _ = io.Copy(remote, local)
+		// Only the local side fails with a system's error. The stream's failure shows in the other direction.
+		if _, err := io.Copy(remote, local); errors.As(err, new(syscall.Errno)) {
+			abort()
+		}
 		_ = remote.CloseWrite()
 		// To close with bytes unread would reset the connection, and lose the end of the answer.
 		_, _ = io.Copy(io.Discard, local)

@@ -92,7 +92,8 @@ func TestUsersHaveTheirOwnRecordsAndRequestIDs(t *testing.T) {
 	for i, caller := range []*client.Client{asAda, asBob, product} {
 		same := eval("cat /proc/sys/kernel/random/uuid", withID("same"))
 		first, again := run(t, caller, same), run(t, caller, same)
-		if first.Replayed || outputs[string(first.Stdout)] || !again.Replayed || !slices.Equal(first.Stdout, again.Stdout) {
+		if first.Replayed || outputs[string(first.Stdout)] ||
+			!again.Replayed || !slices.Equal(first.Stdout, again.Stdout) {
 			t.Errorf("caller %d got %v, and then %v", i, first, again)
 		}
 		outputs[string(first.Stdout)] = true
@@ -164,7 +165,8 @@ func TestToolsActAsTheirCallersUser(t *testing.T) {
 	}
 	call(asAda, "write_workspace_file", `{"path": "note", "content": "for ada alone"}`)
 	for caller, want := range map[*client.Client]bool{asAda: true, asBob: false, d.Client: false} {
-		if text := call(caller, "read_workspace_file", `{"path": "note"}`); strings.Contains(text, "ada alone") != want {
+		text := call(caller, "read_workspace_file", `{"path": "note"}`)
+		if strings.Contains(text, "ada alone") != want {
 			t.Errorf("%v read %q", daemontest.Status(t, caller).Caller, text)
 		}
 	}
@@ -189,7 +191,8 @@ func TestNoMethodShowsOrTouchesAnotherUsersThings(t *testing.T) {
 			answer, err := firstAnswer(asBob, t, connection, method, map[string]string{
 				"skill": "tool", "query": "tool", "digest": digest, "workspace": "w", "path": "note", "run_id": runID,
 			})
-			if strings.Contains(answer, ada) || strings.Contains(answer, "ada alone") || strings.Contains(answer, runID) {
+			if strings.Contains(answer, ada) || strings.Contains(answer, "ada alone") ||
+				strings.Contains(answer, runID) {
 				t.Errorf("%s shows %s", method, answer)
 			}
 			if strings.Contains(method, "Content") {

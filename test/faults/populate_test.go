@@ -59,7 +59,8 @@ func populate(t *testing.T, d *daemon) (tokens string) {
 	expect.Refused(t, upload(ctx, d.Dial(client.Options{Token: created.Token}), "forbidden", nil), fault.ScopeMissing)
 	users, err := acme.Admin.CreateToken(ctx, &v1.CreateTokenRequest{User: new(fixtureUser)})
 	expect.NoError(t, err)
-	daemontest.Prints(t, d.Dial(client.Options{Token: users.Token}), evalIn("", fixtureRequestID+" by a user", "true"), "")
+	user := d.Dial(client.Options{Token: users.Token})
+	daemontest.Prints(t, user, evalIn("", fixtureRequestID+" by a user", "true"), "")
 	return created.Token + "\n" + users.Token
 }
 

@@ -115,7 +115,9 @@ func TestExpiryEndsCallsAndFreesTheTokensPlace(t *testing.T) {
 		tokens, _ := open(t, t.TempDir())
 		value, token := create(t, tokens, Request{Tenant: "acme", Lifetime: time.Hour})
 		_, err := tokens.db.Exec(t.Context(), `WITH RECURSIVE n (i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
-			INSERT INTO tokens (id, hash, tenant, label, scopes, created, expires) SELECT i, randomblob(32), 'acme', '', 'read', 0, ? FROM n`, maxTokens, token.Expires.Add(time.Hour).UnixNano())
+			INSERT INTO tokens (id, hash, tenant, label, scopes, created, expires)
+			SELECT i, randomblob(32), 'acme', '', 'read', 0, ? FROM n`,
+			maxTokens, token.Expires.Add(time.Hour).UnixNano())
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -16,7 +16,8 @@ func TestMCPSessionIsBoundToItsUser(t *testing.T) {
 	check(t, err)
 	post := func(want int, body string, headers ...string) http.Header {
 		t.Helper()
-		return send(t, want, http.MethodPost, endpoint(d), body, append(headers, "Authorization", "Bearer "+created.Token)...)
+		headers = append(headers, "Authorization", "Bearer "+created.Token)
+		return send(t, want, http.MethodPost, endpoint(d), body, headers...)
 	}
 	// Two names that differ only in what gRPC cannot carry must not become one.
 	for _, user := range []string{"", "josé", "ada, bob"} {
@@ -30,7 +31,8 @@ func TestMCPSessionIsBoundToItsUser(t *testing.T) {
 	post(http.StatusOK, write, session, id, client.UserKey, "ada")
 
 	workspacesOf := func(user string) int {
-		listed, err := d.Client.Workspaces.ListWorkspaces(client.ForUser(t.Context(), user), &v1.ListWorkspacesRequest{})
+		ctx := client.ForUser(t.Context(), user)
+		listed, err := d.Client.Workspaces.ListWorkspaces(ctx, &v1.ListWorkspacesRequest{})
 		check(t, err)
 		return len(listed.Workspaces)
 	}

@@ -170,10 +170,13 @@ func TestOnlyItsTenantCancelsARun(t *testing.T) {
 	ctx, cancel := context.WithCancelCause(t.Context())
 	run, _, err := store.Begin(ctx, Attempt{Record: audit.Record{Tenant: "acme"}, Cancel: cancel})
 	must(t, err)
-	if _, err := store.Cancel(t.Context(), audit.Filter{Tenant: "other"}, run.ID); !errors.Is(err, fault.RunNotFound) || ctx.Err() != nil || len(live(t, store, audit.Filter{Tenant: "other"})) > 0 {
+	other := audit.Filter{Tenant: "other"}
+	_, err = store.Cancel(t.Context(), other, run.ID)
+	if !errors.Is(err, fault.RunNotFound) || ctx.Err() != nil || len(live(t, store, other)) > 0 {
 		t.Errorf("another tenant got %v", err)
 	}
-	if _, err := store.Cancel(t.Context(), audit.Filter{Tenant: "acme"}, run.ID); err != nil || !errors.Is(context.Cause(ctx), fault.Cancelled) {
+	_, err = store.Cancel(t.Context(), audit.Filter{Tenant: "acme"}, run.ID)
+	if err != nil || !errors.Is(context.Cause(ctx), fault.Cancelled) {
 		t.Errorf("got %v, and the cause %v", err, context.Cause(ctx))
 	}
 }
