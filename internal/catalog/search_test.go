@@ -3,6 +3,9 @@ package catalog_test
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -141,4 +144,27 @@ func TestHiddenCharactersReachNoModel(t *testing.T) {
 		equal(t, got.Skills[0].Description, want)
 		says(t, got.Text, ">"+want+"<")
 	}
+}
+
+func TestTheDirectoryMayRedirectOnlyToItsWWWName(t *testing.T) {
+	t.Parallel()
+	directory := skillshtest.New(t, skillshtest.Skill{Source: "acme/skills", Name: "pdf"}, skillshtest.Skill{Source: "acme/skills", Name: "xlsx"})
+	target, err := url.Parse(directory.URL)
+	check(t, err)
+	// The proxy stands for every host, so that none has to be resolved.
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Host != "skills.example" {
+			httputil.NewSingleHostReverseProxy(target).ServeHTTP(w, r)
+			return
+		}
+		host := map[string]string{"pdf": "www.skills.example", "xlsx": "www.other.example"}[r.FormValue("q")]
+		http.Redirect(w, r, "http://"+host+r.URL.RequestURI(), http.StatusPermanentRedirect)
+	}))
+	defer proxy.Close()
+	w := newWorld(t)
+	w.fetch = fmt.Sprintf("proxy: %q", proxy.URL)
+	c := w.start(t, daemontest.Options{NoEngine: true, Config: `skills_sh: {url: "http://skills.example"}`})
+	same(t, names(c.search("pdf").Results), "pdf")
+	says(t, fmt.Sprint(c.search("xlsx").Warnings), "308")
+	same(t, directory.Queries(), "pdf")
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net/http"
+	"net/url"
 	"path/filepath"
 	"time"
 
@@ -128,27 +129,33 @@ func (d *Daemon) openCatalog(ctx context.Context) (*catalog.Catalog, error) {
 	return opened, err
 }
 
-// openSkillsSH needs no guard: the operator alone chooses its one address, and
-// no redirect leads elsewhere.
 func (d *Daemon) openSkillsSH(roots *x509.CertPool) (*skillsh.Client, error) {
+	web := d.webClient(d.started.Fetch.Proxy, roots)
+	remote, err := skillsh.New(skillsh.Options{BaseURL: d.started.SkillsSH.URL, HTTP: web})
+	if err == nil {
+		d.onClose(infallible(remote.Close))
+	}
+	return remote, err
+}
+
+// webClient is for a service whose one address the operator alone chooses, so it
+// needs no guard. The only redirect that it follows is to that name under "www.".
+func (d *Daemon) webClient(proxy *url.URL, roots *x509.CertPool) *http.Client {
 	transport := &http.Transport{
-		Proxy:           http.ProxyURL(d.started.Fetch.Proxy),
+		Proxy:           http.ProxyURL(proxy),
 		TLSClientConfig: &tls.Config{RootCAs: roots},
 		IdleConnTimeout: time.Minute,
 	}
 	if d.options.Dialer != nil {
 		transport.DialContext = d.options.Dialer.DialContext
 	}
-	web := &http.Client{
-		Transport:     transport,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	remote, err := skillsh.New(skillsh.Options{BaseURL: d.started.SkillsSH.URL, HTTP: web})
-	if err == nil {
-		d.onClose(infallible(transport.CloseIdleConnections))
-		d.onClose(infallible(remote.Close))
-	}
-	return remote, err
+	d.onClose(infallible(transport.CloseIdleConnections))
+	return &http.Client{Transport: transport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+		if first := via[0].URL; len(via) == 1 && next.URL.Scheme == first.Scheme && next.URL.Host == "www."+first.Host {
+			return nil
+		}
+		return http.ErrUseLastResponse
+	}}
 }
 
 // withSystemRoots adds a private CA to the system's. With no file it returns nil, which means the system's.

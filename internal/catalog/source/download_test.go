@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"io"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -116,4 +117,35 @@ func TestZipWithNamesInALegacyCodePage(t *testing.T) {
 	snapshot = h.fetch(h.File("/x.zip", packed.Bytes()))
 	content, _ := contentOf(t, snapshot, choose(t, snapshot))
 	equal(t, "names that the zip also has in UTF-8", content, files{"SKILL.md": doc("a"), "说明.md": doc("a")})
+}
+
+func TestAPackOfSkillsSHInstallsThroughItsRedirect(t *testing.T) {
+	const pack, www = "skills.sh/p/Ab3xY", "www." + sourcetest.SkillsSH
+	h := newHost(t)
+	for _, name := range []string{sourcetest.SkillsSH, www} {
+		must(t, h.options.Guard.Hosts.Add(name, h.Hosts()[sourcetest.Host]))
+	}
+	h.access.NamesHost = func(host string) bool { return strings.HasSuffix(host, sourcetest.SkillsSH) }
+	h.access.Allow = func(source string) error {
+		if source != pack {
+			return fault.New(fault.SourceNotAllowed, "%s is not allowed", source)
+		}
+		return nil
+	}
+	h.index("/p/Ab3xY", files{"a": doc("a"), "b": doc("b")})
+	h.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Host != www {
+			http.Redirect(w, r, "https://"+www+r.URL.Path, http.StatusPermanentRedirect)
+		}
+		return r.Host != www
+	})
+	for _, text := range []string{pack + "@b", "https://www." + pack + "/#@b", pack + "/.well-known/agent-skills/b"} {
+		found := choose(t, h.fetch(text))
+		equal(t, text, []string{found.Name, found.Origin.Source}, []string{"b", pack})
+	}
+	h.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		http.Redirect(w, r, "https://"+www+"/p/other/index.json", http.StatusPermanentRedirect)
+		return true
+	})
+	h.refused("https://"+pack, fault.SourceNotAllowed, "skills.sh/p/other")
 }

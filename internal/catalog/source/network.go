@@ -195,6 +195,10 @@ func (c *networkClient) checkAllowed(r *request) (location, error) {
 	if loc.host == gitHubHost {
 		source = strings.ToLower(source)
 	}
+	// skills.sh redirects to this name, which the parser and so the tenant's rules know without "www.".
+	if loc.host == "www."+skillsShHost {
+		source = strings.TrimPrefix(source, "www.")
+	}
 	if strings.HasPrefix(source+"/", c.spec.source+"/") {
 		return loc, nil
 	}

@@ -11,6 +11,7 @@ import (
 
 const (
 	skillsShHost = "skills.sh"
+	packsDir     = "p"
 	wellKnownDir = ".well-known"
 	indexFile    = "index.json"
 )
@@ -32,6 +33,8 @@ func (p parser) parseURL(text string) (Spec, error) {
 		loc.host = bare
 	}
 	switch {
+	case loc.host == skillsShHost && len(loc.segments) > 1 && loc.segments[0] == packsDir:
+		return packSpec(loc)
 	case loc.host == skillsShHost:
 		return p.skillsShSpec(loc.segments)
 	case loc.scheme != "ssh" && p.isPage(loc):
@@ -154,6 +157,14 @@ func (p parser) skillsShSpec(segments []string) (spec Spec, err error) {
 	default:
 		err = invalid("the URL names no repository: give https://skills.sh/OWNER/REPO/SKILL")
 	}
+	return spec, err
+}
+
+// packSpec reads skills.sh/p/ID, a pack of skills, which has a well-known index beneath it.
+func packSpec(loc location) (Spec, error) {
+	rest, name := cutSkill(strings.Join(loc.segments, "/"))
+	spec, err := wellKnownSpec(loc.with(splitPath(rest)...))
+	spec.Skill = cmp.Or(name, spec.Skill)
 	return spec, err
 }
 

@@ -39,6 +39,7 @@ const (
 	GitLab    = "gitlab.com"
 	Host      = "skills.example"
 	OtherHost = "other.example"
+	SkillsSH  = "skills.sh"
 	// PlainHost speaks HTTP without TLS.
 	PlainHost = "plain.example"
 )
@@ -83,7 +84,8 @@ func (s *Server) certify() tls.Certificate {
 	expect.NoError(s.t, err)
 	template := &x509.Certificate{
 		SerialNumber: big.NewInt(1), NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
-		DNSNames: []string{GitHub, GitLab, Host, OtherHost}, IsCA: true, BasicConstraintsValid: true,
+		DNSNames: []string{GitHub, GitLab, Host, OtherHost, SkillsSH, "www." + SkillsSH},
+		IsCA:     true, BasicConstraintsValid: true,
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
