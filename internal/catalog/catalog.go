@@ -6,7 +6,8 @@
 // names are looked up (lookup.go) and versions are pinned and read (load.go,
 // contents.go). New versions come from install.go, upload.go, update.go and
 // folders.go, and the first three end in commit.go. history.go has removal,
-// rollback and review, and search.go and index.go have search.
+// rollback and review, and search.go and index.go have search, to which embed.go and
+// vectors.go add meaning.
 package catalog
 
 import (
@@ -16,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/catalog/embedding"
 	"github.com/skilld/skilld/internal/catalog/skillsh"
 	"github.com/skilld/skilld/internal/catalog/source"
 	"github.com/skilld/skilld/internal/plumbing/cache"
@@ -24,7 +26,7 @@ import (
 	"github.com/skilld/skilld/internal/skillstore"
 )
 
-// Options are a catalog's parts. All but Remote are required.
+// Options are a catalog's parts. All but Remote and Embeddings are required.
 type Options struct {
 	Store *skillstore.Store
 	// Policy is asked at each use, so that a reload applies.
@@ -32,7 +34,10 @@ type Options struct {
 	Fetcher *source.Fetcher
 	// Remote is nil when skills.sh is turned off.
 	Remote *skillsh.Client
-	// Admit is asked before each fetch and upload.
+	// Embeddings is nil when no endpoint is configured.
+	Embeddings *embedding.Client
+	Vectors    *embedding.Store
+	// Admit is asked before each fetch and upload, and by a search that has waited for Embeddings.
 	Admit admission.Admit
 	// TempDir holds uploads while they arrive.
 	TempDir string
@@ -48,6 +53,10 @@ type Catalog struct {
 	admit   admission.Admit
 	tempDir string
 	log     *zap.Logger
+
+	embeddings    *embedding.Client
+	storedVectors *embedding.Store
+	vectors       vectors
 
 	contents     *cache.Cache[cacheKey, *Contents]
 	instructions *cache.Cache[cacheKey, string]
@@ -89,6 +98,8 @@ func New(ctx context.Context, options Options) (*Catalog, error) {
 	c := &Catalog{
 		store: options.Store, policy: options.Policy, fetcher: options.Fetcher, remote: options.Remote,
 		admit: options.Admit, tempDir: options.TempDir, log: options.Log,
+		embeddings: options.Embeddings, storedVectors: options.Vectors,
+		vectors:      vectors{bySet: map[*skillstore.Set]setVectors{}},
 		contents:     cache.New[cacheKey](contentsCacheBytes, (*Contents).weight),
 		instructions: cache.New[cacheKey](instructionsCacheBytes, weighText),
 		indexes:      searchIndexes{bySet: map[*skillstore.Set]*searchIndex{}},
@@ -101,10 +112,13 @@ func New(ctx context.Context, options Options) (*Catalog, error) {
 	var lifetime context.Context
 	lifetime, c.stop = context.WithCancel(context.Background())
 	c.polling.Go(func() { c.poll(lifetime) })
+	if c.embeddings != nil {
+		c.polling.Go(func() { c.embedSkills(lifetime) })
+	}
 	return c, nil
 }
 
-// Close stops watching the served folders.
+// Close stops watching the served folders, and embedding skills.
 func (c *Catalog) Close() {
 	c.stop()
 	c.polling.Wait()

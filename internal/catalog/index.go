@@ -7,7 +7,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/skilld/skilld/internal/catalog/embedding"
 	"github.com/skilld/skilld/internal/catalog/search"
+	"github.com/skilld/skilld/internal/run/admission"
 	"github.com/skilld/skilld/internal/skill"
 	"github.com/skilld/skilld/internal/skillstore"
 )
@@ -39,8 +41,43 @@ func (x *searchIndexes) of(set *skillstore.Set) *searchIndex {
 	return x.bySet[set]
 }
 
-// rank returns the skills that a model may see and that match a text, the best first.
-func (c *Catalog) rank(ctx context.Context, v view, text string, limit int) ([]*skillstore.Version, error) {
+// rankRequest asks for the skills that a model may see and that match a text.
+type rankRequest struct {
+	tenant, text string
+	limit        int
+	// release gives back the call's slot.
+	release func()
+}
+
+// rank returns the best skills first. The warning says why meaning was left out, if it was.
+func (c *Catalog) rank(
+	ctx context.Context, v view, request rankRequest,
+) (ranked []*skillstore.Version, warning, err error) {
+	query := search.Query{Text: request.text, Limit: request.limit}
+	if c.vectors.anyIn(v) {
+		// Slots are as few as cores, so a call gives its own back while it waits for the endpoint.
+		released := false
+		var meaning embedding.Vector
+		meaning, warning = c.embeddings.Query(ctx, request.tenant, request.text, func() {
+			released = true
+			request.release()
+		})
+		if released {
+			release, err := c.admit(ctx, admission.Work{Tenant: request.tenant, Kind: admission.Scan})
+			if err != nil {
+				return nil, nil, err
+			}
+			defer release()
+		}
+		if warning == nil {
+			query.Similarity, warning = c.vectors.similarity(v, meaning)
+		}
+	}
+	ranked, err = c.searchView(ctx, v, query)
+	return ranked, warning, err
+}
+
+func (c *Catalog) searchView(ctx context.Context, v view, query search.Query) ([]*skillstore.Version, error) {
 	searched := make([]*search.Index, len(v))
 	for i, set := range v {
 		x := c.indexes.of(set.Set)
@@ -49,7 +86,7 @@ func (c *Catalog) rank(ctx context.Context, v view, text string, limit int) ([]*
 		}
 		searched[i] = &x.Index
 	}
-	hits, err := search.Search(ctx, search.Query{Text: text, Limit: limit}, searched...)
+	hits, err := search.Search(ctx, query, searched...)
 	if err != nil {
 		return nil, err
 	}

@@ -37,14 +37,14 @@ type SearchRequest struct {
 	Query string
 	Limit int
 	Scope SearchScope
-	// Ranked is called after the local search, when all that is left is to wait for skills.sh.
-	Ranked func()
+	// Release gives back the call's slot. It is called before each wait for another host.
+	Release func()
 }
 
 // SearchResults has the installed skills first.
 type SearchResults struct {
 	Results []SearchResult
-	// Warnings says why skills.sh gave nothing.
+	// Warnings says why skills.sh gave nothing, or why only words were matched.
 	Warnings []string
 }
 
@@ -76,14 +76,15 @@ func (c *Catalog) Search(ctx context.Context, tenant string, request SearchReque
 		ranked              []*skillstore.Version
 		remote              []skillsh.Result
 		localErr, remoteErr error
+		meaningErr          error
 	)
 	if request.Scope != SearchLocal && c.remote != nil {
 		asking.Go(func() { remote, remoteErr = c.remote.Search(ctx, request.Query, skillsh.MaxResults) })
 	}
 	if request.Scope != SearchRemote {
-		ranked, localErr = c.rank(ctx, v, request.Query, limit)
+		ranked, meaningErr, localErr = c.rank(ctx, v, rankRequest{tenant, request.Query, limit, request.Release})
 	}
-	request.Ranked()
+	request.Release()
 	asking.Wait()
 	switch {
 	case localErr != nil:
@@ -92,8 +93,11 @@ func (c *Catalog) Search(ctx context.Context, tenant string, request SearchReque
 		return nil, remoteErr
 	}
 	results := &SearchResults{Results: merge(c.localResults(ranked), c.remoteResults(v, remote), limit)}
+	if meaningErr != nil {
+		results.Warnings = []string{"installed skills were matched by words only: " + meaningErr.Error()}
+	}
 	if remoteErr != nil {
-		results.Warnings = []string{remoteErr.Error()}
+		results.Warnings = append(results.Warnings, remoteErr.Error())
 	}
 	return results, nil
 }
@@ -194,8 +198,8 @@ func merge(local, remote []SearchResult, limit int) []SearchResult {
 }
 
 // Prompt returns the catalog for a system prompt, within a budget of tokens
-// (zero means 2,000). The task may be empty.
-func (c *Catalog) Prompt(ctx context.Context, tenant, task string, budget int) (prompt.Listing, error) {
+// (zero means 2,000). The task may be empty. release is as in SearchRequest.
+func (c *Catalog) Prompt(ctx context.Context, tenant, task string, budget int, release func()) (prompt.Listing, error) {
 	v, err := c.view(tenant)
 	if err != nil {
 		return prompt.Listing{}, err
@@ -206,7 +210,7 @@ func (c *Catalog) Prompt(ctx context.Context, tenant, task string, budget int) (
 	}
 	var all, relevant []prompt.Entry
 	if strings.TrimSpace(task) != "" {
-		ranked, err := c.rank(ctx, v, task, prompt.Capacity(budget))
+		ranked, _, err := c.rank(ctx, v, rankRequest{tenant, task, prompt.Capacity(budget), release})
 		if err != nil {
 			return prompt.Listing{}, err
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/skilld/skilld/internal/api/auth"
 	"github.com/skilld/skilld/internal/api/grpcapi"
 	"github.com/skilld/skilld/internal/catalog"
+	"github.com/skilld/skilld/internal/catalog/embedding"
 	"github.com/skilld/skilld/internal/catalog/skillsh"
 	"github.com/skilld/skilld/internal/catalog/source"
 	"github.com/skilld/skilld/internal/egress"
@@ -107,7 +108,7 @@ func (d *Daemon) openCatalog(ctx context.Context) (*catalog.Catalog, error) {
 	}
 	options := catalog.Options{
 		Store: d.parts.Skills, Policy: d.policy, TempDir: d.folder.TempDir, Log: d.options.Log,
-		Admit: d.parts.Queue.Admit,
+		Admit: d.parts.Queue.Admit, Vectors: embedding.NewStore(d.folder),
 	}
 	options.Fetcher, err = source.NewFetcher(source.Options{
 		TempDir: filepath.Join(d.folder.TempDir, "fetch"), Guard: d.guard(), Proxy: fetch.Proxy, RootCAs: roots,
@@ -121,6 +122,12 @@ func (d *Daemon) openCatalog(ctx context.Context) (*catalog.Catalog, error) {
 		if options.Remote, err = d.openSkillsSH(roots); err != nil {
 			return nil, err
 		}
+	}
+	if settings := d.started.Embeddings; settings.URL != nil {
+		options.Embeddings = embedding.NewClient(embedding.Options{
+			URL: settings.URL, Model: settings.Model, Key: settings.Key, Timeout: settings.Timeout,
+			HTTP: d.webClient(settings.Proxy, roots), Log: d.options.Log,
+		})
 	}
 	opened, err := catalog.New(ctx, options)
 	if err == nil {

@@ -55,7 +55,7 @@ func (d *Daemon) Collect(ctx context.Context) (freedBytes int64, err error) {
 		return 0
 	})
 	environments, environmentsErr := d.environments.Collect(ctx)
-	pruneErr := errors.Join(d.parts.Runs.Prune(ctx), d.parts.Audit.Prune(ctx))
+	pruneErr := errors.Join(d.parts.Runs.Prune(ctx), d.parts.Audit.Prune(ctx), d.parts.Catalog.CollectVectors(ctx))
 	return skills + files.Bytes + environments.Bytes, errors.Join(skillsErr, filesErr, environmentsErr, pruneErr)
 }
 

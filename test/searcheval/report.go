@@ -1,7 +1,7 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,115 +15,179 @@ const (
 	budget = 2000
 )
 
+// usual is the baseline: BM25F with the parameters that it commonly has.
+var usual = search.Tuning{Name: 3, Body: 0.1, Saturation: 1.2, LengthEffect: 0.75}
+
 type query struct {
-	Query    string
-	Relevant []string
-	Kind     string
+	ID, Query, Kind string
+	Relevant        []string
 }
 
-// found counts the query's relevant skills among names.
-func (q query) found(names []string) int {
-	count := 0
-	for _, name := range q.Relevant {
-		if slices.Contains(names, name) {
-			count++
-		}
+func (q query) wants(name string) bool { return slices.Contains(q.Relevant, name) }
+
+// recall is the share of the query's relevant skills that are among names.
+func (q query) recall(names []string) float64 {
+	found := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !q.wants(name) })
+	return float64(len(found)) / float64(len(q.Relevant))
+}
+
+func (r ranker) name() string {
+	if r.Tuning == usual {
+		return "BM25F"
 	}
-	return count
+	return cmp.Or(r.model, "Words alone")
 }
 
-func report(skills []search.Document, queries []query) string {
-	var whole, heads search.Index
+func report(skills []search.Document, queries []query, meanings []meaning) string {
+	index := new(search.Index)
 	var entries []prompt.Entry
 	for _, doc := range skills {
-		whole.Put(doc)
-		heads.Put(search.Document{Name: doc.Name, Description: doc.Description})
+		index.Put(doc)
 		entries = append(entries, prompt.Entry{Name: doc.Name, Description: doc.Description})
 	}
 	slices.SortFunc(entries, func(a, b prompt.Entry) int { return strings.Compare(a.Name, b.Name) })
 	byKind := map[string][]query{}
 	for _, q := range queries {
-		if len(q.Relevant) > 0 {
+		if slices.ContainsFunc(entries, func(e prompt.Entry) bool { return q.wants(e.Name) }) {
 			byKind[q.Kind] = append(byKind[q.Kind], q)
 		}
 	}
-	tasks, short := byKind["task"], byKind["short"]
+	rankers := []ranker{{index: index, Tuning: usual}, {index: index, Tuning: search.DefaultTuning()}}
+	for _, m := range meanings {
+		rankers = append(rankers, ranker{index, search.DefaultTuning(), m})
+	}
 
 	var text strings.Builder
-	fmt.Fprintf(&text, "%d skills, %d task queries, %d short queries\n\n", len(skills), len(tasks), len(short))
-	text.WriteString("| Search over | task: Hit@1 / Recall@10 / MRR@10 | short: Hit@1 / Recall@10 / MRR@10 |\n|---|---|---|\n")
-	fmt.Fprintf(&text, "| Name and description only | %s | %s |\n", rankScores(&heads, tasks), rankScores(&heads, short))
-	fmt.Fprintf(&text, "| Name, description and body (skilld) | %s | %s |\n\n", rankScores(&whole, tasks), rankScores(&whole, short))
+	row := func(cells ...string) { text.WriteString("| " + strings.Join(cells, " | ") + " |\n") }
+	head := func(cells ...string) {
+		text.WriteString("\n")
+		row(cells...)
+		text.WriteString(strings.Repeat("|---", len(cells)) + "|\n")
+	}
+	fmt.Fprintf(&text, "%d skills\n", len(skills))
+	for _, kind := range []string{"task", "short", "English", "Chinese", "Spanish"} {
+		head(fmt.Sprintf("%d %s queries", len(byKind[kind]), kind), "Hit@1", "Hit@10", "Recall@10", "MRR@10")
+		for _, r := range rankers {
+			row(r.name(), rankScores(r, byKind[kind]))
+		}
+	}
 
-	fmt.Fprintf(&text, "| Catalog of %d tokens | Relevant skills with their descriptions: mean of tasks / all together |\n|---|---|\n", budget)
-	cut := alphabetical(entries)
-	fmt.Fprintf(&text, "| Cut in alphabetical order | %s |\n", catalogScores(tasks, func(query) []string { return cut }))
-	fmt.Fprintf(&text, "| Ranked by the task (skilld) | %s |\n", catalogScores(tasks, func(q query) []string { return described(&whole, entries, q) }))
+	head("Gain in MRR@10 over BM25F, cross-validated", "task", "short")
+	s := newSample(slices.Concat(byKind["task"], byKind["short"]))
+	baseline := rankers[0].reciprocalRanks(s.queries)
+	for _, trial := range trials(index, meanings) {
+		var choices [][]float64
+		for _, r := range trial.choices {
+			choices = append(choices, r.reciprocalRanks(s.queries))
+		}
+		scores := s.crossValidate(choices)
+		row(trial.name, s.gain(scores, baseline, "task"), s.gain(scores, baseline, "short"))
+	}
+
+	head(fmt.Sprintf("A task's skills in a catalog of %d tokens", budget), "Whole", "Described", "Named", "One described")
+	row("With no task", catalogScores(entries, byKind["task"], func(query, int) []string { return nil }))
+	for _, r := range rankers {
+		row(r.name(), catalogScores(entries, byKind["task"], r.rank))
+	}
 	return text.String()
 }
 
-func ranked(index *search.Index, q query, limit int) []string {
-	var names []string
-	// Only the end of its context can fail a search.
-	hits, _ := search.Search(context.Background(), search.Query{Text: q.Query, Limit: limit}, index)
-	for _, hit := range hits {
-		names = append(names, hit.Name)
-	}
-	return names
+// trial is a set of rankers for cross-validation to choose from.
+type trial struct {
+	name    string
+	choices []ranker
 }
 
-func rankScores(index *search.Index, queries []query) string {
-	var first, recall, reciprocal float64
-	for _, q := range queries {
-		names := ranked(index, q, depth)
-		recall += float64(q.found(names)) / float64(len(q.Relevant))
-		if at := slices.IndexFunc(names, func(name string) bool { return slices.Contains(q.Relevant, name) }); at >= 0 {
-			reciprocal += 1 / float64(at+1)
-			if at == 0 {
-				first++
+// trials varies each parameter alone, and then all together. With a model it varies
+// the two that the default tuning depends on.
+func trials(index *search.Index, meanings []meaning) []trial {
+	type parameter struct {
+		name   string
+		set    func(*ranker, float32)
+		values []float32
+	}
+	vary := func(from []ranker, p parameter) (varied []ranker) {
+		for _, r := range from {
+			for _, value := range p.values {
+				p.set(&r, value)
+				varied = append(varied, r)
 			}
 		}
+		return varied
 	}
-	return fmt.Sprintf("%.1f / %.1f / %.1f", percent(first, len(queries)), percent(recall, len(queries)), percent(reciprocal, len(queries)))
+	length := parameter{"b", func(r *ranker, v float32) { r.LengthEffect = v }, []float32{0.75, 0.6, 0.9}}
+	share := parameter{"", func(r *ranker, v float32) { r.Meaning = v }, []float32{0.5, 0.3, 0.4, 0.6, 0.7}}
+	start := []ranker{{index: index, Tuning: usual}}
+	var all []trial
+	grid := start
+	for _, p := range []parameter{
+		{"The name's weight", func(r *ranker, v float32) { r.Name = v }, []float32{3, 2, 4}},
+		{"The body's weight", func(r *ranker, v float32) { r.Body = v }, []float32{0.1, 0.05, 0.2}},
+		{"k1", func(r *ranker, v float32) { r.Saturation = v }, []float32{1.2, 1.5, 2}},
+		length,
+	} {
+		all, grid = append(all, trial{p.name, vary(start, p)}), vary(grid, p)
+	}
+	all = append(all, trial{"All four", grid})
+	for _, m := range meanings {
+		all = append(all, trial{m.model, vary(vary([]ranker{{index, usual, m}}, length), share)})
+	}
+	return all
 }
 
-// alphabetical returns the skills that fit whole, from the first name on.
-func alphabetical(entries []prompt.Entry) []string {
-	const unlimited = 1 << 30
-	var names []string
-	for i, entry := range entries {
-		if prompt.Catalog(entries[:i+1], nil, unlimited).Tokens > budget {
-			break
+func rankScores(r ranker, queries []query) string {
+	var first, found, recall, reciprocal float64
+	for i, rank := range r.reciprocalRanks(queries) {
+		recall += queries[i].recall(r.rank(queries[i], depth))
+		reciprocal += rank
+		if rank > 0 {
+			found++
 		}
-		names = append(names, entry.Name)
-	}
-	return names
-}
-
-// described returns the skills that a task's catalog shows with uncut descriptions.
-func described(index *search.Index, entries []prompt.Entry, q query) []string {
-	var relevant []prompt.Entry
-	for _, name := range ranked(index, q, prompt.Capacity(budget)) {
-		relevant = append(relevant, entries[slices.IndexFunc(entries, func(e prompt.Entry) bool { return e.Name == name })])
-	}
-	var names []string
-	for _, entry := range prompt.Catalog(entries, relevant, budget).Entries {
-		if slices.Contains(entries, entry) {
-			names = append(names, entry.Name)
+		if rank == 1 {
+			first++
 		}
 	}
-	return names
+	return percents(len(queries), first, found, recall, reciprocal)
 }
 
-func catalogScores(tasks []query, shown func(query) []string) string {
-	var shares float64
-	var found, wanted int
+// catalogScores gives the mean share of a task's skills that its catalog shows with a whole
+// description, with any, and at all, and then the share of tasks with one skill described.
+func catalogScores(entries []prompt.Entry, tasks []query, rank func(query, int) []string) string {
+	byName := map[string]prompt.Entry{}
+	for _, entry := range entries {
+		byName[entry.Name] = entry
+	}
+	var whole, described, named, some float64
 	for _, q := range tasks {
-		count := q.found(shown(q))
-		shares += float64(count) / float64(len(q.Relevant))
-		found, wanted = found+count, wanted+len(q.Relevant)
+		var relevant []prompt.Entry
+		for _, name := range rank(q, prompt.Capacity(budget)) {
+			relevant = append(relevant, byName[name])
+		}
+		share, before := 1/float64(len(q.Relevant)), described
+		for _, entry := range prompt.Catalog(entries, relevant, budget).Entries {
+			if !q.wants(entry.Name) {
+				continue
+			}
+			if named += share; entry.Description != "" {
+				described += share
+			}
+			if entry == byName[entry.Name] {
+				whole += share
+			}
+		}
+		if described > before {
+			some++
+		}
 	}
-	return fmt.Sprintf("%.1f / %.1f", percent(shares, len(tasks)), percent(float64(found), wanted))
+	return percents(len(tasks), whole, described, named, some)
+}
+
+func percents(whole int, parts ...float64) string {
+	var cells []string
+	for _, part := range parts {
+		cells = append(cells, fmt.Sprintf("%.1f", percent(part, whole)))
+	}
+	return strings.Join(cells, " | ")
 }
 
 func percent(part float64, whole int) float64 { return 100 * part / float64(max(whole, 1)) }

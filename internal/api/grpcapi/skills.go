@@ -111,7 +111,7 @@ func (s *skillService) ListSkills(ctx context.Context, request *v1.ListSkillsReq
 }
 
 func (s *skillService) Search(ctx context.Context, request *v1.SearchRequest) (*v1.SearchResponse, error) {
-	search := catalog.SearchRequest{Query: request.Query, Limit: int(request.Limit), Ranked: callOf(ctx).releaseSlot}
+	search := catalog.SearchRequest{Query: request.Query, Limit: int(request.Limit), Release: callOf(ctx).releaseSlot}
 	switch request.Scope {
 	case v1.SearchScope_SEARCH_SCOPE_UNSPECIFIED:
 	case v1.SearchScope_SEARCH_SCOPE_LOCAL:
@@ -137,7 +137,8 @@ func (s *skillService) Search(ctx context.Context, request *v1.SearchRequest) (*
 }
 
 func (s *skillService) GetCatalog(ctx context.Context, request *v1.GetCatalogRequest) (*v1.GetCatalogResponse, error) {
-	listing, err := s.Catalog.Prompt(ctx, callOf(ctx).Tenant, request.Query, int(request.BudgetTokens))
+	call := callOf(ctx)
+	listing, err := s.Catalog.Prompt(ctx, call.Tenant, request.Query, int(request.BudgetTokens), call.releaseSlot)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,8 @@
 // does not exist. An index holds no text but names, and is rebuilt at start.
 //
 // words.go makes terms of text, index.go and postings.go store them, query.go and
-// ranking.go score a query, and names.go matches misspelt and unfinished names.
+// ranking.go score a query, fusion.go adds meaning to the scores, and names.go
+// matches misspelt and unfinished names.
 package search
 
 import (

@@ -1,8 +1,8 @@
 package search
 
 import (
+	"cmp"
 	"context"
-	"math"
 	"slices"
 	"unicode/utf8"
 )
@@ -15,10 +15,6 @@ const (
 	// is checked for typos and unfinished words.
 	maxTypedTerms = 8
 	maxNearWords  = 32
-	// knownWordDoubt discounts the guess that a word which some skill uses is
-	// misspelt or unfinished. One of up to maxAcronymBytes is never misspelt.
-	knownWordDoubt  = 0.4
-	maxAcronymBytes = 4
 	// characterWeight discounts one Chinese character against a pair, which is mostly a word.
 	characterWeight = 0.3
 )
@@ -30,6 +26,10 @@ type Query struct {
 	// Limit is the most hits to return.
 	Limit         int
 	IncludeHidden bool
+	// Similarity, if set, adds meaning to the words.
+	Similarity Similarity
+	// Tuning is zero for DefaultTuning.
+	Tuning Tuning
 }
 
 // Hit is a document that matches.
@@ -50,7 +50,7 @@ type Hit struct {
 func Search(ctx context.Context, query Query, indexes ...*Index) ([]Hit, error) {
 	text := query.Text[:min(len(query.Text), maxQueryBytes)]
 	terms := parseQuery(text)
-	var r ranking
+	r := ranking{Tuning: cmp.Or(query.Tuning, DefaultTuning())}
 	for position, index := range indexes {
 		if index != nil && !slices.Contains(indexes[:position], index) {
 			index.mu.RLock()
@@ -62,24 +62,20 @@ func Search(ctx context.Context, query Query, indexes ...*Index) ([]Hit, error) 
 		return nil, nil
 	}
 	r.normalize()
-	unknown := false
+	misspelt := false
 	for _, term := range terms {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
-		found := r.score(term.term, term.weight())
-		switch {
-		case len(terms) > maxTypedTerms:
-		case found == nowhere:
-			r.scoreNearWords(term.word, 1, true)
-		case found == inBody:
-			r.scoreNearWords(term.word, knownWordDoubt, len(term.word) > maxAcronymBytes)
-		case len(terms) == 1:
-			r.scoreNearWords(term.word, knownWordDoubt/2, false)
+		if !r.score(term.term, term.weight()) && len(terms) <= maxTypedTerms {
+			misspelt = true
+			r.scoreNearWords(term.word)
 		}
-		unknown = unknown || found == nowhere
 	}
-	r.promoteName(text, unknown && len(terms) <= maxTypedTerms)
+	if query.Similarity != nil {
+		r.fuse(query.Similarity, len(terms))
+	}
+	r.promoteName(text, misspelt)
 	return r.best(query.Limit), nil
 }
 
@@ -88,9 +84,9 @@ type queryTerm struct {
 	count      int
 }
 
-// weight grows with repetition, since a task repeats what it is about.
+// weight counts each repetition, since a task repeats what it is about.
 func (t queryTerm) weight() float32 {
-	weight := float32(math.Sqrt(float64(t.count)))
+	weight := float32(t.count)
 	if r, size := utf8.DecodeRuneInString(t.word); size == len(t.word) && isUnspaced(r) {
 		weight *= characterWeight
 	}

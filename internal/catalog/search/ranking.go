@@ -10,21 +10,31 @@ import (
 	"github.com/skilld/skilld/internal/skill"
 )
 
-// The parameters of BM25F.
-const (
-	nameWeight        = 2
-	descriptionWeight = 1
-	bodyWeight        = 0.1
-	saturation        = 1.5
-	lengthEffect      = 0.9
-)
+// Tuning holds the ranking's parameters.
+type Tuning struct {
+	// Name and Body weigh a word in these fields against one in the description.
+	Name, Body float32
+	// Saturation and LengthEffect are BM25's k1 and b.
+	Saturation, LengthEffect float32
+	// Meaning is the share of a score that similarity decides, when a query has it.
+	Meaning float32
+}
+
+// DefaultTuning departs from BM25F's usual values only in LengthEffect: no other
+// change holds up when test/searcheval cross-validates it.
+func DefaultTuning() Tuning {
+	return Tuning{Name: 3, Body: 0.1, Saturation: 1.2, LengthEffect: 0.9, Meaning: 0.5}
+}
 
 // ranking is the state of one search.
 type ranking struct {
+	Tuning
 	parts   []part
 	size    int
 	total   lengths
 	matches []match
+	// termsInHeads counts the query's terms that some name or description holds.
+	termsInHeads int
 }
 
 // part is one index's share of a ranking.
@@ -46,6 +56,7 @@ type candidate struct {
 type match struct {
 	candidate *candidate
 	frequency float32
+	inHead    bool
 }
 
 func (c *candidate) takesPart() bool { return c.worth.name != 0 }
@@ -81,32 +92,23 @@ func (r *ranking) include(index *Index, position int, includeHidden bool) {
 
 // normalize weighs each field by its length against that field's average.
 func (r *ranking) normalize() {
-	scale := func(total float32) float32 { return lengthEffect * float32(r.size) / max(total, 1) }
+	scale := func(total float32) float32 { return r.LengthEffect * float32(r.size) / max(total, 1) }
 	name, description, body := scale(r.total.name), scale(r.total.description), scale(r.total.body)
 	for _, p := range r.parts {
 		for id := range p.candidates {
 			if c, own := &p.candidates[id], &p.documents[id].lengths; c.takesPart() {
 				c.worth = lengths{
-					name:        nameWeight / (1 - lengthEffect + name*own.name),
-					description: descriptionWeight / (1 - lengthEffect + description*own.description),
-					body:        bodyWeight / (1 - lengthEffect + body*own.body),
+					name:        r.Name / (1 - r.LengthEffect + name*own.name),
+					description: 1 / (1 - r.LengthEffect + description*own.description),
+					body:        r.Body / (1 - r.LengthEffect + body*own.body),
 				}
 			}
 		}
 	}
 }
 
-// presence is the most prominent place in which some candidate holds a term.
-type presence int
-
-const (
-	nowhere presence = iota
-	inBody
-	inHead // a name or description
-)
-
 // match fills r.matches with the candidates that hold a term.
-func (r *ranking) match(text string, onlyNames bool) (found presence) {
+func (r *ranking) match(text string, onlyNames bool) {
 	r.matches = r.matches[:0]
 	for _, p := range r.parts {
 		term, ok := p.terms[text]
@@ -116,47 +118,45 @@ func (r *ranking) match(text string, onlyNames bool) (found presence) {
 		r.matches = slices.Grow(r.matches, min(len(p.postings[term].data)/2, len(p.candidates)))
 		for id, n := range p.postings[term].all() {
 			if c := &p.candidates[id]; c.takesPart() && (n.name > 0 || !onlyNames) {
-				found = max(found, inBody)
-				if n.name|n.description != 0 {
-					found = inHead
-				}
 				frequency := float32(n.name)*c.worth.name +
 					float32(n.description)*c.worth.description +
 					float32(n.body)*c.worth.body
-				r.matches = append(r.matches, match{c, frequency})
+				r.matches = append(r.matches, match{c, frequency, n.name|n.description != 0})
 			}
 		}
 	}
-	return found
 }
 
-// gain is the inverse document frequency of the term in r.matches: the most that it adds to a score.
-func (r *ranking) gain() float32 {
-	found := float64(len(r.matches))
+// gain is the inverse document frequency of a term that so many candidates hold: the most that it adds to a score.
+func (r *ranking) gain(holders int) float32 {
+	found := float64(holders)
 	return float32(math.Log(1 + (float64(r.size)-found+0.5)/(found+0.5)))
 }
 
-func (m match) strength() float32 { return m.frequency / (saturation + m.frequency) }
+func (r *ranking) strength(m match) float32 { return m.frequency / (r.Saturation + m.frequency) }
 
-// score adds a term's share to each candidate that holds it.
-func (r *ranking) score(term string, weight float32) presence {
-	found := r.match(term, false)
-	gain := weight * r.gain()
+// score adds a term's share to each candidate that holds it, and reports whether any does.
+func (r *ranking) score(term string, weight float32) bool {
+	r.match(term, false)
+	gain := weight * r.gain(len(r.matches))
 	for _, m := range r.matches {
-		m.candidate.score += gain * m.strength()
+		m.candidate.score += gain * r.strength(m)
 	}
-	return found
+	if slices.ContainsFunc(r.matches, func(m match) bool { return m.inHead }) {
+		r.termsInHeads++
+	}
+	return len(r.matches) > 0
 }
 
 // scoreNearWords credits each name with its word that is most like the typed one.
-func (r *ranking) scoreNearWords(text string, weight float32, typos bool) {
+func (r *ranking) scoreNearWords(text string) {
 	typed := newNameWord(text)
 	likeness := map[string]float32{}
 	for _, p := range r.parts {
 		for i := range p.nameWords {
 			word := &p.nameWords[i]
 			like := word.completes(&typed)
-			if like == 0 && typos {
+			if like == 0 {
 				like = word.corrects(&typed)
 			}
 			if like > 0 && word.term != typed.term {
@@ -170,14 +170,26 @@ func (r *ranking) scoreNearWords(text string, weight float32, typos bool) {
 	gains := map[*candidate]float32{}
 	for _, term := range terms[:min(len(terms), maxNearWords)] {
 		r.match(term, true)
-		gain := weight * likeness[term] * r.gain()
+		gain := likeness[term] * r.gain(len(r.matches))
 		for _, m := range r.matches {
-			gains[m.candidate] = max(gains[m.candidate], gain*m.strength())
+			gains[m.candidate] = max(gains[m.candidate], gain*r.strength(m))
 		}
 	}
 	for c, gain := range gains {
 		c.score += gain
 	}
+}
+
+// top returns the highest score so far.
+func (r *ranking) top() (top float32) {
+	for _, p := range r.parts {
+		for id := range p.candidates {
+			if score := p.candidates[id].score; score > top {
+				top = score
+			}
+		}
+	}
+	return top
 }
 
 // promoteName puts first the document that the query names, next those whose
@@ -186,14 +198,7 @@ func (r *ranking) promoteName(text string, typos bool) {
 	if len(text) > skill.MaxNameBytes {
 		return
 	}
-	var top float32
-	for _, p := range r.parts {
-		for id := range p.candidates {
-			if score := p.candidates[id].score; score > top {
-				top = score
-			}
-		}
-	}
+	top := r.top()
 	key, typed := skill.Key(text), newNameWord(squeeze(text))
 	for _, p := range r.parts {
 		for i := 0; typos && i < len(p.nameWords); i++ {

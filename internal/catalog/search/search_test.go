@@ -88,6 +88,31 @@ func TestFieldsRankInOrder(t *testing.T) {
 	}
 }
 
+func TestMeaningIsFusedWithWords(t *testing.T) {
+	own := indexOf(
+		search.Document{Name: "both", Description: "Zebra herds"}, search.Document{Name: "words", Description: "Zebra crossings"},
+		search.Document{Name: "meaning", Description: "Striped horses"}, search.Document{Name: "neither", Description: "Tax forms", Body: "Declaración de la renta"},
+		search.Document{Name: "hidden", Description: "Quaggas", Hidden: true},
+	)
+	shared := indexOf(search.Document{Name: "neither", Description: "Shadowed"}, search.Document{Name: "new", Description: "Zebra foals"})
+	// Models differ in their scales, which must not matter.
+	for _, scale := range [][2]float32{{0, 1}, {0.8, 0.1}, {-1, 0.5}} {
+		similarity := func(index int, name string) (float32, bool) {
+			known := []map[string]float32{{"both": 0.9, "meaning": 0.8, "words": 0.1, "neither": 0, "hidden": 1}, {"neither": 1}}
+			value, ok := known[index][name]
+			return scale[0] + scale[1]*value, ok
+		}
+		for text, want := range map[string][]string{
+			"zebra": {"both", "new", "words", "meaning"}, "斑马": {"both", "meaning"},
+			"manada de cebras": {"both", "meaning", "neither"}, "neither": {"neither", "both", "meaning"},
+		} {
+			if got := names(rank(search.Query{Text: text, Limit: 9, Similarity: similarity}, own, shared)); !slices.Equal(got, want) {
+				t.Errorf("%q on the scale %v found %q, want %q", text, scale, got, want)
+			}
+		}
+	}
+}
+
 func TestALimitKeepsTheBestInOrder(t *testing.T) {
 	index := indexOf(corpus(300, 20)...)
 	all := rank(search.Query{Text: "w1 w2 w30", Limit: 1 << 40}, index)

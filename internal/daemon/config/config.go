@@ -40,6 +40,7 @@ type Config struct {
 
 	Fetch        Fetch
 	SkillsSH     SkillsSH
+	Embeddings   Embeddings
 	Dependencies Dependencies
 
 	Audit         Audit
@@ -93,6 +94,14 @@ type Fetch struct {
 type SkillsSH struct {
 	Enabled bool
 	URL     string
+}
+
+// Embeddings names the endpoint that adds meaning to search. It is off when URL is nil.
+// Key, Proxy and Timeout may be zero.
+type Embeddings struct {
+	URL, Proxy *url.URL
+	Model, Key string
+	Timeout    time.Duration
 }
 
 // Dependencies configures the builds of environments. Its fields may be zero.

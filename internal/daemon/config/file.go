@@ -63,6 +63,7 @@ func (f *file) decode(root value) {
 			"enabled": one(&f.SkillsSH.Enabled, boolean),
 			"url":     one(&f.SkillsSH.URL, webURLText),
 		}),
+		"embeddings":   f.decodeEmbeddings,
 		"dependencies": f.decodeDependencies,
 
 		"audit": section(keys{
@@ -160,6 +161,23 @@ func (f *file) decodeHost(name string, v value) {
 	var address string
 	add := func(text string) (string, error) { return text, f.Hosts.Add(name, text) }
 	one(&address, add)(v)
+}
+
+func (f *file) decodeEmbeddings(v value) {
+	given := v.fields(keys{
+		"url":      one(&f.Embeddings.URL, webURL),
+		"model":    one(&f.Embeddings.Model, text),
+		"key_file": one(&f.Embeddings.Key, v.tokenFromFile),
+		"key_env":  one(&f.Embeddings.Key, tokenFromEnv),
+		"timeout":  one(&f.Embeddings.Timeout, duration),
+		"proxy":    one(&f.Embeddings.Proxy, webURL),
+	})
+	switch {
+	case len(given) > 0 && countGiven(given, "url", "model") < 2:
+		v.fail("needs the endpoint and its model: set url and model")
+	case countGiven(given, "key_file", "key_env") > 1:
+		v.fail("has both key_file and key_env: keep one")
+	}
 }
 
 func (f *file) decodeDependencies(v value) {

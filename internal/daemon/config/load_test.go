@@ -142,6 +142,9 @@ func TestProblemsNameTheLineAndCause(t *testing.T) {
 		grant + "{source: a.test/b, packages: {npm: [--force]}}": `:4: .*package`,
 		"shared: {install: {credentials: {a.test: {token_env: hunter2}}}}":         `:1: .*environment`,
 		"shared: {install: {credentials: {a.test: {token_file: hunter2}}}}":        `:1: .*cannot read`,
+		"embeddings: {url: 'http://a.test/v1'}":                                    `:1: .*set url and model`,
+		"embeddings: {url: 'http://a.test/v1', model: m, key_env: hunter2}":        `:1: .*environment`,
+		"embeddings: {url: a.test, model: m}":                                      `:1: .*embeddings.url`,
 		"shared: {install: {credentials: {a.test: {ssh_key: file}}}}":              `:1: .*together`,
 		"tenants:\n a: {certificates: [{dns: x}]}\n b: {certificates: [{dns: X}]}": `:3: .*line 2`,
 	} {

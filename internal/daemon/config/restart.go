@@ -29,6 +29,7 @@ func (c *Config) fixedAtStart() map[string]any {
 		"pool":                           c.Pool,
 		"fetch":                          c.Fetch,
 		"skills_sh":                      c.SkillsSH,
+		"embeddings":                     c.Embeddings,
 		"dependencies.build_concurrency": c.Dependencies.BuildConcurrency,
 		"audit":                          c.Audit,
 		"metrics":                        c.Metrics,
