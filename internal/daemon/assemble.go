@@ -23,6 +23,7 @@ import (
 	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/run/admission"
 	"github.com/skilld/skilld/internal/run/runner"
+	"github.com/skilld/skilld/internal/run/session"
 	"github.com/skilld/skilld/internal/skillstore"
 	"github.com/skilld/skilld/internal/store/audit"
 	"github.com/skilld/skilld/internal/store/database"
@@ -73,6 +74,10 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 	if parts.Catalog, err = d.openCatalog(ctx); err != nil {
 		return err
 	}
+	parts.Sessions = session.New(session.Parts{
+		Policy: d.policy, Queue: parts.Queue, Pool: parts.Pool, Folder: d.folder, Workspaces: parts.Workspaces, Log: parts.Log,
+	})
+	d.onClose(infallible(parts.Sessions.Close))
 	parts.Runner, err = runner.New(runner.Parts{
 		Policy:       d.policy,
 		Gateway:      d.newGateway,
@@ -85,6 +90,7 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 		Admit:        parts.Queue.Admit,
 		Pool:         parts.Pool,
 		Workspaces:   parts.Workspaces,
+		Sessions:     parts.Sessions,
 		Secrets:      parts.Secrets,
 		Runs:         parts.Runs,
 		Log:          parts.Log,

@@ -47,6 +47,7 @@ func (d *Daemon) Collect(ctx context.Context) (freedBytes int64, err error) {
 	}
 	defer end()
 	skills, skillsErr := d.parts.Skills.Collect(ctx)
+	sessionsErr := d.parts.Sessions.Expire(ctx)
 	files, filesErr := d.parts.Workspaces.Collect(ctx, func(name string) time.Duration {
 		// A tenant that left the configuration may be back, so its workspaces stay.
 		if tenant, err := d.policy().Tenant(name); err == nil {
@@ -56,7 +57,7 @@ func (d *Daemon) Collect(ctx context.Context) (freedBytes int64, err error) {
 	})
 	environments, environmentsErr := d.environments.Collect(ctx)
 	pruneErr := errors.Join(d.parts.Runs.Prune(ctx), d.parts.Audit.Prune(ctx), d.parts.Catalog.CollectVectors(ctx))
-	return skills + files.Bytes + environments.Bytes, errors.Join(skillsErr, filesErr, environmentsErr, pruneErr)
+	return skills + files.Bytes + environments.Bytes, errors.Join(skillsErr, sessionsErr, filesErr, environmentsErr, pruneErr)
 }
 
 // Verify reads every record and stored byte, and returns a line for each problem.

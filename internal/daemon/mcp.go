@@ -11,6 +11,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/skilld/skilld/client"
+	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/api/auth"
 	"github.com/skilld/skilld/internal/api/grpcapi"
 	"github.com/skilld/skilld/internal/api/mcpapi"
 	"github.com/skilld/skilld/internal/daemon/config"
@@ -80,6 +82,10 @@ func (d *Daemon) listenMCP(tlsConfig *tls.Config) error {
 func (d *Daemon) removeWorkspace(ctx context.Context, tenant, user, name string) error {
 	stored, err := workspace.StoredName(user, name)
 	if err != nil {
+		return err
+	}
+	_, err = d.parts.Sessions.Stop(ctx, auth.Identity{Tenant: tenant, User: user}, name)
+	if err != nil && !errors.Is(err, fault.SessionNotFound) {
 		return err
 	}
 	return d.parts.Workspaces.Remove(ctx, tenant, stored)

@@ -24,6 +24,8 @@ type Request struct {
 	NoNetwork bool
 	// OwnCode means that the run executes a workspace file or a command, and not the skill's script.
 	OwnCode bool
+	// Session means that the run names a session.
+	Session bool
 	// SharedWorkspace means that other runs can read or write the working folder.
 	SharedWorkspace bool
 }
@@ -72,6 +74,10 @@ func (p *Policy) Resolve(request Request) (Effective, error) {
 			"tenant %s may run only a skill's own scripts: name one of them, or ask the operator to set own_code",
 			tenant.Name)
 	}
+	if request.Session && !tenant.Sessions.Enabled {
+		return Effective{}, fault.New(fault.PolicyDenied,
+			"tenant %s has no sessions: run without one, or ask the operator to set sessions: true", tenant.Name)
+	}
 	if err := request.Limits.Validate(); err != nil {
 		return Effective{}, err
 	}
@@ -103,6 +109,17 @@ func (p *Policy) Resolve(request Request) (Effective, error) {
 func (e *Effective) FitFullImage(hostMemory int64) error {
 	e.imageDefaults = fullImageDefaults()
 	e.imageDefaults.Memory = min(e.imageDefaults.Memory, hostMemory)
+	chosen, err := e.chooseLimits()
+	if err == nil {
+		e.Limits = chosen.values.limits()
+	}
+	return err
+}
+
+// Resize gives the run the limits of a container that exists, unless they are over a ceiling.
+func (e *Effective) Resize(memory, disk, pids int64, cpus float64) error {
+	limits := &e.request.Limits
+	limits.Memory, limits.Disk, limits.Pids, limits.CPUs = memory, disk, pids, cpus
 	chosen, err := e.chooseLimits()
 	if err == nil {
 		e.Limits = chosen.values.limits()

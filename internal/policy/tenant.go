@@ -46,12 +46,9 @@ func NewTenant(name string) *Tenant {
 		Storage:   20 * gib,
 		Workspace: WorkspaceRules{Quota: 2 * gib, IdleExpiry: 7 * 24 * time.Hour},
 		OwnCode:   true,
-		Sessions: SessionRules{
-			Enabled: name == DefaultTenant, Count: 1000, Lifetime: 7 * 24 * time.Hour, IdleExpiry: 24 * time.Hour,
-			Background: 4, BackgroundIdle: time.Hour,
-		},
-		Packages: defaultPackageMode(name),
-		Install:  InstallRules{Sources: []SourceRule{{Pattern: SourcePattern{anyHost: true}}}, Upload: true},
+		Sessions:  defaultSessionRules(name),
+		Packages:  defaultPackageMode(name),
+		Install:   InstallRules{Sources: []SourceRule{{Pattern: SourcePattern{anyHost: true}}}, Upload: true},
 	}
 }
 
@@ -74,6 +71,13 @@ type SessionRules struct {
 	Count, Background int
 	// A session ends after Lifetime, or after IdleExpiry with no use. Its processes end after BackgroundIdle.
 	Lifetime, IdleExpiry, BackgroundIdle time.Duration
+}
+
+func defaultSessionRules(tenant string) SessionRules {
+	return SessionRules{
+		Enabled: tenant == DefaultTenant, Count: 1000, Lifetime: 7 * 24 * time.Hour, IdleExpiry: 24 * time.Hour,
+		Background: 4, BackgroundIdle: time.Hour,
+	}
 }
 
 // Certificate gives scopes to the client certificates that bear a name.

@@ -76,6 +76,6 @@ func (p *Pool) removeUnused(unwanted func(Spec, *initConn) bool) {
 	for _, g := range p.groups {
 		p.removeWarm(g, func(warm warmContainer) bool { return unwanted(g.spec, warm.conn) })
 	}
-	p.dropPrepared(func(entry *preparation) bool { return unwanted(entry.spec, entry.conn) })
+	p.dropPrepared(func(entry *preparation) bool { return !entry.pinned && unwanted(entry.spec, entry.conn) })
 	p.wake()
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/skilld/skilld/fault"
@@ -32,17 +33,20 @@ type initConn struct {
 	// opened holds the streams that the init has opened, until the relay takes them. It never
 	// fills, since the multiplexer allows no more streams than it has room for.
 	opened chan *protocol.Stream
-	// hasWorkspace says that Job.Workspace is in place already.
-	hasWorkspace bool
+	// workspace is what WorkspaceDir holds before a job.
+	workspace mirror
+	// kept means that the container is a session's.
+	kept atomic.Bool
 }
 
 func newInitConn(spec Spec, container Container) *initConn {
-	mux := protocol.NewMux(container, container)
+	mux := protocol.NewMux(container, container, protocol.Daemon)
 	return &initConn{
 		spec:      spec,
 		container: container,
 		mux:       mux,
 		control:   bufio.NewWriterSize(mux.Control, 64<<10),
+		workspace: mirror{dir: WorkspaceDir},
 		opened:    make(chan *protocol.Stream, protocol.MaxStreams),
 	}
 }
@@ -112,19 +116,23 @@ func (c *initConn) call(message protocol.Message) error {
 
 // prepare puts a workspace in place ahead of its run.
 func (c *initConn) prepare(ctx context.Context, workspace filetree.Tree) error {
-	c.hasWorkspace = true
 	return c.withTimeout(ctx, copyTimeout, func() error {
-		if err := c.place(WorkspaceDir, workspace.Walk); err != nil {
+		if err := c.update(&c.workspace, workspace); err != nil {
 			return err
 		}
 		return c.call(&protocol.Sync{})
 	})
 }
 
-// place sends a tree into a folder of the container. Only the init knows exactly what fits, but a
-// tree that is larger than the whole disk limit is refused here, unsent.
-func (c *initConn) place(dir string, walk filetree.Walk) error {
-	if err := protocol.Send(c.control, &protocol.Place{Dir: dir}); err != nil {
+// place removes paths from a folder of the container, and then sends entries into it, if walk is
+// not nil. Only the init knows exactly what fits, but a tree that is larger than the whole disk
+// limit is refused here, unsent.
+func (c *initConn) place(dir string, remove []string, walk filetree.Walk) error {
+	err := protocol.Send(c.control, &protocol.Place{Dir: dir})
+	for i := 0; i < len(remove) && err == nil; i++ {
+		err = protocol.Send(c.control, &protocol.Remove{Path: remove[i]})
+	}
+	if err != nil || walk == nil {
 		return err
 	}
 	room := c.spec.Disk

@@ -68,7 +68,7 @@ func (b *fakeBackend) Start(context.Context, Spec) (Container, error) {
 		return nil, b.err
 	}
 	ours, theirs := net.Pipe()
-	mux := protocol.NewMux(theirs, theirs)
+	mux := protocol.NewMux(theirs, theirs, protocol.Init)
 	go mux.Serve(nil)
 	go b.playInit(mux)
 	container := &fakeContainer{ours, b}

@@ -56,13 +56,14 @@ func Harden(spec Spec, host Info) (*specs.Spec, error) {
 			},
 		},
 		// Without a capability, one tmpfs cannot be shown as several real
-		// folders. So each has its own size, and all of them full still fit in
-		// a memory limit of twice the disk limit.
+		// folders. So each has its own size, and those that scripts are meant to
+		// fill still fit in a memory limit of twice the disk limit.
 		Mounts: []specs.Mount{
 			scratch(WorkspaceDir, spec.Disk, "755"),
 			scratch(protocol.TempDir, spec.Disk/2, "1777"), // holds HOME
 			scratch(SkillsDir, spec.Disk/4, "755"),
 			scratch(protocol.SharedMemDir, spec.Disk/8, "1777"),
+			scratch(protocol.EnvironmentsDir, spec.Disk, "755"),
 		},
 		Linux: &specs.Linux{
 			// The network namespace gets no interface but loopback.
@@ -114,7 +115,8 @@ func scratch(dir string, size int64, mode string) specs.Mount {
 	// An empty file takes no room but does take the kernel's memory.
 	inodes := max(size/2048, 4096)
 	return specs.Mount{Destination: dir, Type: "tmpfs", Source: "tmpfs", Options: []string{
-		"rw", "exec", "nosuid", "nodev", "mode=" + mode,
+		// A write through mmap changes only the time of access, which must so change each time.
+		"rw", "exec", "nosuid", "nodev", "strictatime", "mode=" + mode,
 		fmt.Sprint("size=", size), fmt.Sprint("nr_inodes=", inodes),
 		fmt.Sprint("uid=", User), fmt.Sprint("gid=", User),
 	}}

@@ -88,6 +88,7 @@ func (i *Init) WriteFiles(ctx context.Context, archive *tar.Writer, dependencies
 	for _, dir := range []filetree.Entry{
 		{Path: WorkspaceDir, Mode: 0o755}, {Path: SkillsDir, Mode: 0o755},
 		{Path: protocol.TempDir, Mode: 0o1777}, {Path: path.Dir(InitPath), Mode: 0o755},
+		{Path: protocol.EnvironmentsDir, Mode: 0o755},
 	} {
 		dir.Kind = filetree.Dir
 		if err := add(dir, nil); err != nil {

@@ -42,6 +42,8 @@ type Job struct {
 	// Workspace is what WorkspaceDir holds at first. A container that was prepared
 	// under the key given to Take has it already, and does not read it.
 	Workspace filetree.Tree
+	// Remove lists paths that are removed from Workspace, with all beneath them.
+	Remove []string
 	// Inputs, if set, is copied over Workspace as it arrives. Its entries need no Hash. An error
 	// that it returns is Run's error. Like Changed, it is called on Run's goroutine, so Run cannot
 	// return while it blocks, even after the container is gone.
@@ -63,6 +65,9 @@ type Job struct {
 	Timeout time.Duration
 	// Network decides and dials the script's connections; nil means none.
 	Network Network
+	// NetworkDone, if set, is called once Network is no longer used. In a session, that may be long
+	// after Run has returned: what a command leaves running keeps its connections.
+	NetworkDone func()
 
 	// Changed, if set, gets each entry of WorkspaceDir that the script made or
 	// changed, parents first. Inputs that it left alone do not come back. Paths
@@ -73,6 +78,21 @@ type Job struct {
 	// OutputFirst holds Changed back until all output has been written. A writer
 	// that is still blocked at the deadline then loses the changes too.
 	OutputFirst bool
+}
+
+// DropNetwork is for a job that will not be run.
+func (j *Job) DropNetwork() {
+	if j.NetworkDone != nil {
+		j.NetworkDone()
+	}
+}
+
+// skillRoot is the folder that Skill is copied to.
+func (j *Job) skillRoot() string {
+	if j.SkillIsLinked {
+		return SkillsDir
+	}
+	return j.SkillDir
 }
 
 // links returns Links, and a link for each alias. An alias that has the name of another folder in a
@@ -168,6 +188,8 @@ type Result struct {
 	Deleted []string
 	// Skipped lists changes that could not come back, such as pipes.
 	Skipped []filetree.Skipped
+	// Unkept names a few of the files that a script with no session made outside WorkspaceDir.
+	Unkept []string
 	// ChangesLost means that the container ended with the script, so the files'
 	// changes are unknown and what Job.Changed got must be dropped.
 	ChangesLost bool

@@ -25,8 +25,8 @@ type PoolOptions struct {
 	// MaxWarm bounds the warm containers of all specs together, except that
 	// Keep may ask for more. The default is 16.
 	MaxWarm int
-	// MaxPrepared (8) and MaxPreparedBytes (512 MiB) bound the containers that
-	// hold a workspace. At either bound, the oldest are removed.
+	// MaxPrepared (32) and MaxPreparedBytes (1 GiB) bound the containers that hold a
+	// workspace or an idle session. At either bound, the oldest are removed.
 	MaxPrepared      int
 	MaxPreparedBytes int64
 	// IdleTimeout (5 minutes) is how long a container may go unused.
@@ -84,8 +84,8 @@ type Pool struct {
 // It needs no engine until a container is wanted.
 func NewPool(backend Backend, options PoolOptions) *Pool {
 	options.MaxWarm = cmp.Or(options.MaxWarm, 16)
-	options.MaxPrepared = cmp.Or(options.MaxPrepared, 8)
-	options.MaxPreparedBytes = cmp.Or(options.MaxPreparedBytes, 512<<20)
+	options.MaxPrepared = cmp.Or(options.MaxPrepared, 32)
+	options.MaxPreparedBytes = cmp.Or(options.MaxPreparedBytes, 1<<30)
 	options.IdleTimeout = cmp.Or(options.IdleTimeout, 5*time.Minute)
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
 	p := &Pool{

@@ -152,8 +152,8 @@ func TestPreparedContainersAreBoundedAndExpire(t *testing.T) {
 			t.Errorf("%+v after %d releases", pool.Stats(), released.Load())
 		}
 
-		pool.Prepare(specOf("a"), "under way", filetree.Tree{}, func() {})
-		if reserved, err := pool.Take(t.Context(), specOf("a"), "under way"); err != nil || !reserved.conn.hasWorkspace {
+		pool.Prepare(specOf("a"), "under way", filetree.FromMap(map[string]string{"f": ""}), func() {})
+		if reserved, err := pool.Take(t.Context(), specOf("a"), "under way"); err != nil || len(reserved.conn.workspace.held) != 1 {
 			t.Errorf("Take did not wait for the preparation: %v", err)
 		}
 	})

@@ -10,7 +10,8 @@ import (
 	"github.com/skilld/skilld/internal/filetree"
 )
 
-// preparation is a container that holds, or is getting, one workspace.
+// preparation is a container that holds, or is getting, one caller's files, and waits for that
+// caller's next run. It has a key if it was filled ahead with a workspace, and none if it is a session's.
 type preparation struct {
 	spec    Spec
 	key     string
@@ -20,6 +21,8 @@ type preparation struct {
 	// done is closed when the copy has ended, and conn is set if it went well.
 	done chan struct{}
 	conn *initConn
+	// pinned means that processes run in it, so that the pool may neither count nor remove it.
+	pinned bool
 	// awaited means that a run is waiting for the copy to end.
 	awaited bool
 }
@@ -30,8 +33,7 @@ type preparation struct {
 // reads the tree. It may do nothing: a run that finds no prepared container
 // copies its workspace itself.
 func (p *Pool) Prepare(spec Spec, key string, tree filetree.Tree, release func()) {
-	// A file in memory takes whole pages, and so wastes half of one on average.
-	bytes := tree.Manifest.Bytes() + int64(len(tree.Manifest))*2048
+	bytes := bytesInMemory(tree.Manifest)
 	p.mu.Lock()
 	wanted := key != "" && bytes <= p.options.MaxPreparedBytes && p.findPrepared(spec, key) == nil
 	if !wanted || p.ctx.Err() != nil {
@@ -41,15 +43,7 @@ func (p *Pool) Prepare(spec Spec, key string, tree filetree.Tree, release func()
 	}
 	defer p.mu.Unlock()
 
-	count, total := len(p.prepared)+1, bytes
-	for _, entry := range p.prepared {
-		total += entry.bytes
-	}
-	p.dropPrepared(func(oldest *preparation) bool {
-		over := count > p.options.MaxPrepared || total > p.options.MaxPreparedBytes
-		count, total = count-1, total-oldest.bytes
-		return over
-	})
+	p.makeRoom(bytes)
 	ctx, cancel := context.WithCancel(p.ctx)
 	entry := &preparation{
 		spec:    spec,
@@ -65,6 +59,62 @@ func (p *Pool) Prepare(spec Spec, key string, tree filetree.Tree, release func()
 		defer release()
 		p.copyWorkspace(ctx, entry, tree)
 	})
+}
+
+// bytesInMemory estimates what a tree takes in a container. A file takes whole pages, and so wastes
+// half of one on average.
+func bytesInMemory(manifest filetree.Manifest) int64 {
+	return manifest.Bytes() + int64(len(manifest))*2048
+}
+
+// makeRoom ends the oldest preparations, until one more of some size is within the bounds. It needs p.mu.
+func (p *Pool) makeRoom(bytes int64) {
+	count := 1
+	for _, entry := range p.prepared {
+		if !entry.pinned {
+			count, bytes = count+1, bytes+entry.bytes
+		}
+	}
+	p.dropPrepared(func(oldest *preparation) bool {
+		if oldest.pinned {
+			return false
+		}
+		over := count > p.options.MaxPrepared || bytes > p.options.MaxPreparedBytes
+		count, bytes = count-1, bytes-oldest.bytes
+		return over
+	})
+}
+
+// park keeps a session's container for its next command. Unless it is pinned, the pool may remove it.
+func (p *Pool) park(conn *initConn, bytes int64, pinned bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.unmarkBusy(conn) {
+		return
+	}
+	if !pinned && bytes > p.options.MaxPreparedBytes {
+		p.remove(conn)
+		return
+	}
+	if !pinned {
+		p.makeRoom(bytes)
+	}
+	p.prepared = append(p.prepared, &preparation{
+		spec: conn.spec, bytes: bytes, expires: time.Now().Add(p.options.IdleTimeout),
+		cancel: func() {}, conn: conn, pinned: pinned,
+	})
+}
+
+// unpark makes a parked container busy again, and reports whether it was still there.
+func (p *Pool) unpark(conn *initConn) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	at := slices.IndexFunc(p.prepared, func(entry *preparation) bool { return entry.conn == conn })
+	if at >= 0 {
+		p.prepared = slices.Delete(p.prepared, at, at+1)
+		p.markBusy(conn)
+	}
+	return at >= 0
 }
 
 func (p *Pool) copyWorkspace(ctx context.Context, entry *preparation, tree filetree.Tree) {
@@ -90,7 +140,7 @@ func (p *Pool) copyWorkspace(ctx context.Context, entry *preparation, tree filet
 // findPrepared returns the preparation of a spec and key, or nil. It needs p.mu.
 func (p *Pool) findPrepared(spec Spec, key string) *preparation {
 	for _, entry := range p.prepared {
-		if entry.key == key && entry.spec.key() == spec.key() {
+		if key != "" && entry.key == key && entry.spec.key() == spec.key() {
 			return entry
 		}
 	}

@@ -69,7 +69,7 @@ func (p *Pool) reconcile() time.Duration {
 	p.dropPrepared(func(entry *preparation) bool {
 		wakeAt(entry.expires)
 		dead := entry.conn != nil && !entry.conn.alive()
-		return dead || !now.Before(entry.expires)
+		return dead || !entry.pinned && !now.Before(entry.expires)
 	})
 	starting := 0
 	for key, g := range p.groups {

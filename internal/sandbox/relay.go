@@ -15,32 +15,35 @@ const (
 	maxHostBytes = 253
 )
 
-// relay serves the look-ups and connections that a run's init opens.
+// relay serves the look-ups and connections that an init opens.
 type relay struct {
-	network Network
-	cancel  context.CancelFunc
+	cancel context.CancelFunc
 	// finish tells the accepting goroutine that no more streams come.
 	finish  chan struct{}
 	workers sync.WaitGroup
 	// sending counts the workers that may have more for a remote host.
 	sending sync.WaitGroup
 
+	mu sync.Mutex
+	// route takes new streams. Nil refuses them.
+	route *route
+}
+
+// route is one job's network.
+type route struct {
+	network Network
+	done    func()
+	users   sync.WaitGroup
+
 	mu    sync.Mutex
 	hosts map[string]*protocol.Ports
 }
 
-// startRelay returns nil, which serves nothing, when there is no network.
-func startRelay(ctx context.Context, conn *initConn, network Network) *relay {
-	if network == nil {
-		return nil
-	}
+// startRelay returns a relay that uses a job's network.
+func startRelay(ctx context.Context, conn *initConn, first Job) *relay {
 	ctx, cancel := context.WithCancel(ctx)
-	r := &relay{
-		network: network,
-		cancel:  cancel,
-		finish:  make(chan struct{}),
-		hosts:   map[string]*protocol.Ports{},
-	}
+	r := &relay{cancel: cancel, finish: make(chan struct{})}
+	r.use(first)
 	start := func(stream *protocol.Stream) {
 		r.sending.Add(1)
 		r.workers.Go(func() { r.serve(ctx, stream) })
@@ -65,21 +68,46 @@ func startRelay(ctx context.Context, conn *initConn, network Network) *relay {
 	return r
 }
 
+// use gives new streams a job's network. The last one is done once its own streams have ended.
+func (r *relay) use(job Job) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if old := r.route; old != nil && old.done != nil {
+		r.workers.Go(func() {
+			old.users.Wait()
+			old.done()
+		})
+	}
+	if r.route = nil; job.Network != nil {
+		r.route = &route{network: job.Network, done: job.NetworkDone, hosts: map[string]*protocol.Ports{}}
+	}
+}
+
 // serve answers one look-up, or carries one connection.
 func (r *relay) serve(ctx context.Context, stream *protocol.Stream) {
 	sent := sync.OnceFunc(r.sending.Done)
 	defer stream.Close()
 	defer sent()
+	r.mu.Lock()
+	route := r.route
+	if route != nil {
+		route.users.Add(1)
+		defer route.users.Done()
+	}
+	r.mu.Unlock()
+	if route == nil {
+		return
+	}
 	// Anything but a valid request is refused by closing the stream.
 	request, _ := protocol.Receive(stream, protocol.MaxFromInit)
 	switch request := request.(type) {
 	case *protocol.Lookup:
-		_ = protocol.Send(stream, r.lookup(request.Host))
+		_ = protocol.Send(stream, route.lookup(request.Host))
 	case *protocol.Dial:
-		if !r.lookup(request.Host).Allowed {
+		if !route.lookup(request.Host).Allowed {
 			return
 		}
-		conn, err := r.network.Dial(ctx, request.Host, request.Port)
+		conn, err := route.network.Dial(ctx, request.Host, request.Port)
 		if err != nil {
 			return
 		}
@@ -94,7 +122,7 @@ func (r *relay) serve(ctx context.Context, stream *protocol.Stream) {
 }
 
 // lookup asks the network once for each name.
-func (r *relay) lookup(host string) *protocol.Ports {
+func (r *route) lookup(host string) *protocol.Ports {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if answer, known := r.hosts[host]; known {
@@ -120,9 +148,6 @@ func plausibleHost(host string) bool {
 
 // drain lets the script's last bytes reach their hosts. The multiplexer must have stopped.
 func (r *relay) drain() {
-	if r == nil {
-		return
-	}
 	close(r.finish)
 	defer time.AfterFunc(drainTimeout, r.cancel).Stop()
 	r.sending.Wait()
@@ -130,9 +155,7 @@ func (r *relay) drain() {
 
 // stop ends every connection. The multiplexer must have stopped.
 func (r *relay) stop() {
-	if r == nil {
-		return
-	}
 	r.cancel()
+	r.use(Job{})
 	r.workers.Wait()
 }

@@ -19,24 +19,13 @@ type Reservation struct {
 // an error with the reason RunLost, or from ctx or the job's own functions, the
 // script may have run; after any other, it has not.
 func (r *Reservation) Run(ctx context.Context, job Job) (Result, error) {
-	if r.used.Swap(true) {
-		return Result{}, errors.New("the container's reservation has ended")
-	}
-	if err := cmp.Or(context.Cause(ctx), job.check()); err != nil {
-		r.pool.release(r.conn)
+	if err := r.claim(ctx, job.check()); err != nil {
+		job.DropNetwork()
 		return Result{}, err
 	}
-	if !r.conn.alive() { // it died since Take, and nothing has run yet
-		r.pool.release(r.conn)
-		var err error
-		if r.conn, r.warm, err = r.pool.acquire(ctx, r.conn.spec); err != nil {
-			return Result{}, err
-		}
-	}
-
 	defer r.pool.release(r.conn)
 	r.pool.recordInterpreter(r.conn.spec, job.Argv[0])
-	result, err := r.conn.run(ctx, job, r.kill)
+	result, err := r.conn.run(ctx, job, nil, r.kill)
 	if err != nil || result.ChangesLost {
 		r.kill() // the script may still be running
 	}
@@ -45,6 +34,21 @@ func (r *Reservation) Run(ctx context.Context, job Job) (Result, error) {
 	}
 	result.Warm = r.warm
 	return result, nil
+}
+
+// claim takes the reservation's one use, unless there is an objection. It replaces a container that
+// has died since Take, as nothing has run yet.
+func (r *Reservation) claim(ctx context.Context, objection error) (err error) {
+	if r.used.Swap(true) {
+		return errors.New("the container's reservation has ended")
+	}
+	if err = cmp.Or(context.Cause(ctx), objection); err == nil && r.conn.alive() {
+		return nil
+	}
+	if r.pool.release(r.conn); err == nil {
+		r.conn, r.warm, err = r.pool.acquire(ctx, r.conn.spec)
+	}
+	return err
 }
 
 // kill ends the container at once.

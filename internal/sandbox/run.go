@@ -36,7 +36,8 @@ type run struct {
 	// watchdog aborts the run if the current phase takes too long.
 	watchdog *time.Timer
 	output   *output
-	relay    *relay
+	// command is nil outside a session.
+	command *command
 
 	// began is when the copying of files began.
 	began time.Time
@@ -65,11 +66,11 @@ func (job Job) check() error {
 
 // run carries out a job. If the run is cut short, it calls kill at once from another goroutine,
 // since Job.Inputs or Job.Changed may be blocking this one.
-func (c *initConn) run(caller context.Context, job Job, kill func()) (Result, error) {
+func (c *initConn) run(caller context.Context, job Job, command *command, kill func()) (Result, error) {
 	ctx, abort := context.WithCancelCause(caller)
 	defer abort(errFinished)
 	defer context.AfterFunc(ctx, kill)()
-	r := &run{initConn: c, job: job, abort: abort, began: time.Now()}
+	r := &run{initConn: c, job: job, command: command, abort: abort, began: time.Now()}
 	r.watchdog = time.AfterFunc(copyTimeout, func() { abort(errOverdue) })
 	defer r.watchdog.Stop()
 
@@ -77,15 +78,24 @@ func (c *initConn) run(caller context.Context, job Job, kill func()) (Result, er
 	// These start while the job is on its way. The multiplexer keeps what comes sooner.
 	r.output = startOutput(c.mux, job, abort)
 	defer r.output.abandon()
-	r.relay = startRelay(ctx, c, job.Network)
-	defer r.relay.stop()
+	var relay *relay
+	if command == nil && job.Network != nil {
+		relay = startRelay(ctx, c, job)
+		defer relay.stop()
+	}
 	if err == nil {
 		err = r.receive(ctx)
 	}
 	// Whatever has arrived can still be read, and the readers then see the end.
-	c.mux.Stop()
+	if err == nil && command != nil {
+		c.mux.RenewStdio()
+	} else {
+		c.mux.Stop()
+	}
 	if err == nil {
-		r.relay.drain()
+		if relay != nil {
+			relay.drain()
+		}
 	} else if cause := context.Cause(ctx); cause != nil {
 		err = cause
 	} else {
@@ -102,26 +112,29 @@ func (c *initConn) run(caller context.Context, job Job, kill func()) (Result, er
 	return r.result, nil
 }
 
+// sendFiles puts the skill and the working folder in place.
+func (r *run) sendFiles() (err error) {
+	job := r.job
+	switch {
+	case r.command != nil:
+		err = r.command.sendFiles()
+	case job.SkillDir != "":
+		err = r.place(job.skillRoot(), nil, job.Skill.Walk)
+	}
+	if err != nil {
+		return err
+	}
+	if err := r.update(&r.workspace, job.Workspace); err != nil || job.Inputs == nil && len(job.Remove) == 0 {
+		return err
+	}
+	return r.place(WorkspaceDir, job.Remove, job.Inputs)
+}
+
 // send writes the job's files, and then the order to start the script.
 func (r *run) send() error {
 	job := r.job
-	if dir := job.SkillDir; dir != "" {
-		if job.SkillIsLinked {
-			dir = SkillsDir
-		}
-		if err := r.place(dir, job.Skill.Walk); err != nil {
-			return err
-		}
-	}
-	if !r.hasWorkspace {
-		if err := r.place(WorkspaceDir, job.Workspace.Walk); err != nil {
-			return err
-		}
-	}
-	if job.Inputs != nil {
-		if err := r.place(WorkspaceDir, job.Inputs); err != nil {
-			return err
-		}
+	if err := r.sendFiles(); err != nil {
+		return err
 	}
 	if err := r.mux.Err(); err != nil {
 		return err
@@ -130,7 +143,7 @@ func (r *run) send() error {
 		job.BeforeStart()
 	}
 	r.started = time.Now()
-	err := protocol.Send(r.control, &protocol.Start{
+	start := &protocol.Start{
 		Argv:         job.Argv,
 		Env:          job.Env,
 		PathPrefix:   job.PathPrefix,
@@ -141,7 +154,11 @@ func (r *run) send() error {
 		Collect:      job.Changed != nil,
 		CollectBytes: r.spec.Disk,
 		Links:        job.links(),
-	})
+	}
+	if r.command != nil {
+		r.command.amend(start)
+	}
+	err := protocol.Send(r.control, start)
 	if errors.Is(err, protocol.ErrTooLarge) {
 		return fault.New(fault.TooLarge,
 			"the arguments and variables total more than %d MiB: send large data as stdin or a file",
@@ -151,17 +168,17 @@ func (r *run) send() error {
 		return err
 	}
 	r.watchdog.Reset(job.Timeout + grace)
-	if job.Stdin != nil {
+	if start.Stdin {
 		// Nothing can wait for this goroutine, since nothing can interrupt a Read.
-		go r.feedStdin()
+		go r.feedStdin(r.mux.Stdin)
 	}
 	return nil
 }
 
 // feedStdin copies Job.Stdin to the script. A failed read ends the run, or the script would take
 // part of its input for the whole.
-func (r *run) feedStdin() {
-	protocol.Pump(r.mux.Stdin, iofunc.Reader(func(p []byte) (int, error) {
+func (r *run) feedStdin(stdin *protocol.Stream) {
+	protocol.Pump(stdin, iofunc.Reader(func(p []byte) (int, error) {
 		n, err := r.job.Stdin.Read(p)
 		if err != nil && err != io.EOF {
 			r.abort(fmt.Errorf("read stdin: %w", err))
@@ -191,6 +208,11 @@ func (r *run) receive(ctx context.Context) error {
 	r.watchdog.Reset(copyTimeout)
 	if err := receiveChanges(r.mux.Control, r.spec.Disk, r.changeVisitor(ctx), &r.result); err != nil {
 		return err
+	}
+	if r.command != nil {
+		if err := r.command.receive(); err != nil {
+			return err
+		}
 	}
 	r.collected = true
 	r.watchdog.Reset(r.timeForOutput())
@@ -236,6 +258,9 @@ func (r *run) record(exit *protocol.Exit) {
 		CPUTime:    exit.CPUTime,
 		PeakMemory: exit.PeakMemory,
 		Execute:    min(exit.Elapsed, total),
+	}
+	for _, name := range exit.Unkept {
+		r.result.Unkept = append(r.result.Unkept, strings.ToValidUTF8(name, "?"))
 	}
 	r.result.CopyIn = total - r.result.Execute
 	if exit.Signal != 0 {

@@ -1,5 +1,5 @@
-// Package sandbox runs a script in a container that is used once. Nothing that comes out of a
-// container is trusted.
+// Package sandbox runs a script in a container that is used once, or a session's commands in one
+// that is kept. Nothing that comes out of a container is trusted.
 //
 // A caller describes a container with a [Spec], takes one from the [Pool], and runs a [Job] in it.
 // The files are:
@@ -12,6 +12,8 @@
 //     do a run's work ahead of it.
 //   - run.go: one job, over the stream of conn.go. output.go, changes.go and relay.go receive the
 //     script's output, changed files and connections.
+//   - session.go: a container that serves many jobs. mirror.go sends it only the files that it lacks,
+//     and requests.go looks into it between jobs.
 package sandbox
 
 import (
@@ -49,6 +51,11 @@ type Dependencies struct {
 	Tree func(ctx context.Context) (tree filetree.Tree, release func(), err error)
 }
 
+// StreamedDir is where the dependencies appear in a session's container that did not start with them.
+func (d *Dependencies) StreamedDir() string {
+	return protocol.EnvironmentsDir + "/" + d.Digest.Hex()[:16]
+}
+
 // Environment is the software that a container has.
 type Environment struct {
 	// Image is used as it is: its ENV applies, and its USER, ENTRYPOINT, CMD,
@@ -78,6 +85,11 @@ type Size struct {
 	// Pids bounds the script's processes and threads.
 	Pids int64
 	CPUs float64
+}
+
+// Holds reports whether every limit is at least the other size's.
+func (s Size) Holds(other Size) bool {
+	return s.Memory >= other.Memory && s.Disk >= other.Disk && s.Pids >= other.Pids && s.CPUs >= other.CPUs
 }
 
 // Spec asks for a container of an environment and a size. Containers of equal

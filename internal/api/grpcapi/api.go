@@ -35,6 +35,7 @@ import (
 	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/run/admission"
 	"github.com/skilld/skilld/internal/run/runner"
+	"github.com/skilld/skilld/internal/run/session"
 	"github.com/skilld/skilld/internal/sandbox"
 	"github.com/skilld/skilld/internal/skillstore"
 	"github.com/skilld/skilld/internal/store/audit"
@@ -82,6 +83,7 @@ type Parts struct {
 	Pool       *sandbox.Pool
 	Skills     *skillstore.Store
 	Workspaces *workspace.Store
+	Sessions   *session.Manager
 	Secrets    *secret.Store
 	Audit      *audit.Log
 	Runs       *runs.Store
@@ -147,6 +149,7 @@ func (a *API) NewServer(trust Trust, secure *tls.Config) *grpc.Server {
 	g := &gate{API: a, Server: grpc.NewServer(options...), trust: trust}
 	v1.RegisterSkillServiceServer(g, &skillService{API: a})
 	v1.RegisterWorkspaceServiceServer(g, &workspaceService{API: a})
+	v1.RegisterSessionServiceServer(g, &sessionService{API: a})
 	v1.RegisterContentServiceServer(g, &contentService{API: a})
 	v1.RegisterRecordServiceServer(g, &recordService{API: a})
 	v1.RegisterAdminServiceServer(g, &adminService{API: a})

@@ -44,6 +44,7 @@ func boundOf(method string) bound {
 		v1.SkillService_ListSkills_FullMethodName,
 		v1.SkillService_ReadSkillFile_FullMethodName,
 		v1.SkillService_ListVersions_FullMethodName,
+		v1.SessionService_ListSessions_FullMethodName,
 		v1.WorkspaceService_ListWorkspaces_FullMethodName,
 		v1.WorkspaceService_ListWorkspaceFiles_FullMethodName,
 		v1.RecordService_CancelRun_FullMethodName,
@@ -67,6 +68,8 @@ func boundOf(method string) bound {
 		return bound{admission.Scan, untilDone}
 
 	case v1.StatusService_GetStatus_FullMethodName,
+		v1.SessionService_ListProcesses_FullMethodName,
+		v1.SessionService_StopProcess_FullMethodName,
 		v1.SkillService_ExplainPolicy_FullMethodName,
 		v1.SkillService_RemoveSkill_FullMethodName,
 		v1.SkillService_RollbackSkill_FullMethodName,
@@ -101,6 +104,10 @@ func boundOf(method string) bound {
 	// Their fetches are admitted by the catalog.
 	case v1.SkillService_Install_FullMethodName,
 		v1.SkillService_UpdateSkills_FullMethodName,
+		// A session bounds its own connections and reads, which may wait on its container.
+		v1.SessionService_ForwardPort_FullMethodName,
+		v1.SessionService_ReadSessionFile_FullMethodName,
+		v1.SessionService_StopSession_FullMethodName,
 		// One call at a time changes a workspace, and one maintains the store.
 		v1.WorkspaceService_RemoveWorkspaceFiles_FullMethodName,
 		v1.WorkspaceService_RemoveWorkspace_FullMethodName,

@@ -72,6 +72,9 @@ func ruleFor(method string) rule {
 		return rule{access: identified, scopes: auth.Read, onShared: true, oversight: true}
 
 	case v1.SkillService_ExplainPolicy_FullMethodName,
+		v1.SessionService_ListSessions_FullMethodName,
+		v1.SessionService_ListProcesses_FullMethodName,
+		v1.SessionService_ReadSessionFile_FullMethodName,
 		v1.WorkspaceService_ListWorkspaces_FullMethodName,
 		v1.WorkspaceService_ListWorkspaceFiles_FullMethodName,
 		v1.WorkspaceService_GetWorkspaceFiles_FullMethodName:
@@ -81,6 +84,8 @@ func ruleFor(method string) rule {
 		v1.SkillService_StreamScript_FullMethodName,
 		v1.SkillService_PrepareSkill_FullMethodName,
 		v1.SkillService_DiagnoseSkill_FullMethodName,
+		v1.SessionService_StopProcess_FullMethodName,
+		v1.SessionService_ForwardPort_FullMethodName,
 		v1.WorkspaceService_PutWorkspaceFiles_FullMethodName,
 		v1.WorkspaceService_RemoveWorkspaceFiles_FullMethodName,
 		v1.WorkspaceService_RemoveWorkspace_FullMethodName,
@@ -89,7 +94,8 @@ func ruleFor(method string) rule {
 		v1.ContentService_DownloadContent_FullMethodName:
 		return rule{access: identified, scopes: auth.Run}
 
-	case v1.RecordService_CancelRun_FullMethodName:
+	case v1.RecordService_CancelRun_FullMethodName,
+		v1.SessionService_StopSession_FullMethodName:
 		return rule{access: identified, scopes: auth.Run, audit: audit.KindAdmin, oversight: true}
 
 	case v1.SkillService_PinPackages_FullMethodName:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -23,6 +24,7 @@ func runRequest(c *call, message *v1.RunScriptRequest) (request runner.Request, 
 		Caller: c.Identity, Action: c.action,
 		Skill: message.Skill, Program: programOf(message), Args: message.Args, Env: message.Env,
 		Workspace: message.Workspace, DiscardChanges: message.DiscardChanges, NoNetwork: message.NoNetwork,
+		Session: message.Session, Revision: message.WorkspaceRevision, Remove: slices.Clone(message.RemovePaths),
 		StartInSkill: message.StartFolder == v1.StartFolder_START_FOLDER_SKILL, RequestID: message.RequestId,
 	}
 	request.Resolved = c.resolved

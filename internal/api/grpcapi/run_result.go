@@ -17,7 +17,7 @@ import (
 func resultMessage(result *runner.Result) *v1.RunScriptResponse {
 	timings, limits := result.Timings, result.Limits
 	return &v1.RunScriptResponse{
-		RunId: result.ID, Skill: result.Skill, Digest: result.Digest.String(),
+		RunId: result.ID, Skill: result.Skill, Digest: result.DigestText(),
 		Outcome: outcomeMessage(result.Outcome), ExitCode: int32(result.ExitCode), Signal: validText(result.Signal),
 		StdoutTruncated: result.Stdout.Truncated, StdoutSize: result.Stdout.Size, StdoutHeadSize: result.Stdout.HeadSize,
 		StderrTruncated: result.Stderr.Truncated, StderrSize: result.Stderr.Size, StderrHeadSize: result.Stderr.HeadSize,
@@ -37,6 +37,7 @@ func resultMessage(result *runner.Result) *v1.RunScriptResponse {
 		Missing:      each(result.Missing, missingMessage),
 		ReachedHosts: each(result.Network.Reached, hostMessage), RefusedHosts: each(result.Network.Refused, hostMessage),
 		Notices: validTexts(result.Notices), Warm: result.Warm,
+		WorkspaceRevision: result.Revision, Session: sessionResult(result.Session), UnkeptPaths: validTexts(result.Unkept),
 	}
 }
 

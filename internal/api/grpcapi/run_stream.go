@@ -48,8 +48,7 @@ func (s *skillService) StreamScript(stream v1.SkillService_StreamScriptServer) e
 		part := &v1.StreamScriptResponse_Progress{Progress: &v1.Progress{Message: validText(line)}}
 		_ = send(&v1.StreamScriptResponse{Part: part})
 	}
-	streamsFiles := !start.Run.OmitFileContent && (start.Run.Workspace == "" || start.Run.DiscardChanges)
-	if streamsFiles {
+	if request.ReturnKept = start.Run.ReturnFileContent; !start.Run.OmitFileContent {
 		request.Changed = filestream.Send(func(chunk *v1.FileChunk) error {
 			return send(&v1.StreamScriptResponse{Part: &v1.StreamScriptResponse_ChangedFile{ChangedFile: chunk}})
 		})
@@ -66,7 +65,7 @@ func (s *skillService) StreamScript(stream v1.SkillService_StreamScriptServer) e
 		return err
 	}
 	response, unsent := resultMessage(result), result.Changed
-	if streamsFiles {
+	if result.Returned {
 		unsent = nil
 	}
 	listPaths(response, defaultResponseBytes, unsent, result)

@@ -32,7 +32,7 @@ func (s *statusService) GetStatus(ctx context.Context, _ *v1.GetStatusRequest) (
 		Version: status.Version, Backend: status.Backend, Engine: status.Engine, Image: s.Image,
 		Caller: &v1.Caller{
 			Tenant: c.Tenant, User: c.User, Scopes: c.Scopes.Names(), Operator: c.Operator,
-			OwnCode: c.tenantPolicy.OwnCode, Upload: c.tenantPolicy.Install.Upload,
+			OwnCode: c.tenantPolicy.OwnCode, Upload: c.tenantPolicy.Install.Upload, Sessions: c.tenantPolicy.Sessions.Enabled,
 		},
 	}
 	if !c.Operator {

@@ -67,6 +67,14 @@ func (f *file) decodeTenant(name string, v value) {
 		"quota":       one(&t.Workspace.Quota, size),
 		"idle_expiry": one(&t.Workspace.IdleExpiry, duration),
 	})
+	known["sessions"] = one(&t.Sessions.Enabled, boolean)
+	known["session_limits"] = section(keys{
+		"count":           one(&t.Sessions.Count, atLeast(1)),
+		"lifetime":        one(&t.Sessions.Lifetime, duration),
+		"idle_expiry":     one(&t.Sessions.IdleExpiry, duration),
+		"background":      one(&t.Sessions.Background, atLeast(0)),
+		"background_idle": one(&t.Sessions.BackgroundIdle, duration),
+	})
 	known["runtime"] = one(&t.Runtime, text)
 	known["own_code"] = one(&t.OwnCode, boolean)
 	known["packages"] = one(&t.Packages, func(s string) (policy.PackageMode, error) {

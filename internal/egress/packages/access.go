@@ -181,6 +181,13 @@ func (a *Access) finish(w http.ResponseWriter, r *http.Request, err error) {
 	}
 }
 
+// Report says how the container has fared so far.
+func (a *Access) Report() Report {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return Report{Problems: slices.Clone(a.report.Problems), Outage: a.report.Outage}
+}
+
 // Close ends every request, and reports on them. It leaves the network beneath open.
 func (a *Access) Close() Report {
 	a.start.Do(func() {})

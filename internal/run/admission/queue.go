@@ -3,7 +3,7 @@
 // bytes, each tenant's share of all these, and the request rates.
 //
 // limits.go has the kinds of work and their slots, queue.go has how work enters and
-// leaves, and schedule.go decides what starts next. budget.go counts bytes and
+// leaves, and schedule.go decides what starts next. reserve.go counts sessions' containers, budget.go counts bytes and
 // calls, and rate.go counts requests.
 package admission
 
@@ -47,7 +47,8 @@ type Queue struct {
 	load   [kindCount]Load
 	// waiting holds the tenants that have work of each kind waiting.
 	waiting [kindCount]map[*tenant]bool
-	memory  int64
+	// memory is the containers' in all, and reserved is the part that Reserve counts.
+	memory, reserved int64
 	// blocked is the container that is next in line and lacks only memory, if any.
 	blocked *waiter
 	// bytes is the part of the budget that is in use.
@@ -63,11 +64,11 @@ type Queue struct {
 type tenant struct {
 	rules *policy.Tenant
 	// limiter is nil for a tenant with no rate limit.
-	limiter *rate.Limiter
-	use     [kindCount]usage
-	memory  int64
-	calls   int
-	bytes   int64
+	limiter          *rate.Limiter
+	use              [kindCount]usage
+	memory, reserved int64
+	calls            int
+	bytes            int64
 }
 
 // usage is one tenant's work of one kind.

@@ -91,7 +91,9 @@ func (q *Queue) hasSlot(w *waiter) bool {
 }
 
 // fits reports whether the host has the memory for a container now.
-func (q *Queue) fits(w *waiter) bool { return w.Memory <= q.capacity.Memory-q.memory }
+func (q *Queue) fits(w *waiter) bool {
+	return w.Memory <= max(q.capacity.Memory-q.memory, 0) || q.memory == q.reserved
+}
 
 // mayTakeMemory reports whether a container is in line for memory.
 func (q *Queue) mayTakeMemory(w *waiter) bool {
@@ -107,15 +109,15 @@ func (q *Queue) mayTakeMemory(w *waiter) bool {
 	}
 	// Others may overtake a blocked container within the memory that it will not
 	// need. It then starts, at the latest, when those that it first waited for have ended.
-	spare := q.capacity.Memory - q.blocked.Memory - q.blocked.overtakenBy
+	spare := max(q.capacity.Memory-q.reserved-q.blocked.Memory-q.blocked.overtakenBy, 0)
 	return !q.byArrival(w) && q.fits(w) && w.Memory <= spare
 }
 
 // overMemoryShare reports whether a container would take its tenant past its share.
-// A tenant that has no container may start one of any size.
+// A tenant that has no container but its sessions' may start one of any size.
 func (q *Queue) overMemoryShare(w *waiter) bool {
-	held := w.tenant.memory
-	return q.heldToShare(w) && held > 0 && held+w.Memory > shareOf(q.capacity.Memory)
+	t := w.tenant
+	return q.heldToShare(w) && w.Memory > 0 && t.memory > t.reserved && t.memory+w.Memory > shareOf(q.capacity.Memory)
 }
 
 // behindOwn reports whether an earlier container of the same tenant lacks only

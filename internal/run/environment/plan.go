@@ -43,7 +43,7 @@ func (m *Manager) Needs(ctx context.Context, request *Request) (*needs.List, err
 }
 
 func (m *Manager) declarationsOf(ctx context.Context, request *Request) (*declarations, error) {
-	if request.Digest.IsZero() {
+	if request.Digest.IsZero() && len(request.Tree.Manifest) > 0 {
 		return nil, fault.New(fault.Internal, "a skill's dependencies were asked for without its digest")
 	}
 	if declared, ok := m.declared.peek(request.Digest); ok {

@@ -28,7 +28,7 @@ const UserBase = sandbox.HomeDir + "/.local"
 // Request names what needs an environment. Its trees are not read after the call returns.
 type Request struct {
 	Tenant, Skill string
-	// Digest identifies Tree, the skill's files.
+	// Digest identifies Tree, the skill's files. Both are empty for a run with no skill.
 	Digest filetree.Hash
 	Tree   filetree.Tree
 	// Script is the path of the skill's script that will run, if it is one. A

@@ -15,6 +15,9 @@ import (
 // findAliases sets the other paths that must lead to the skill, such as .claude/skills/NAME.
 // Its scripts, or the caller, name them because they expect an agent to have installed it there.
 func (r *run) findAliases(ctx context.Context) error {
+	if r.Skill == "" {
+		return nil
+	}
 	paths, cached := r.runner.installedPaths.Get(r.skill.Digest)
 	if !cached {
 		var err error

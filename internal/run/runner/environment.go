@@ -37,6 +37,12 @@ func (r *run) findEnvironment(ctx context.Context) error {
 	if r.image, err = r.runner.chooseImage(ctx, &request, true, r.Progress); err != nil {
 		return err
 	}
+	if r.image.unneeded && r.prefersFullImage() && r.parts.Full.Find(ctx) == nil {
+		r.image.unneeded = false
+		if err := r.runner.useFullImage(&request); err != nil {
+			return err
+		}
+	}
 	r.result.Limits = r.policy.Limits
 	environment, release, err := r.parts.Environments.Resolve(ctx, request, r.Progress)
 	if err != nil {
@@ -44,7 +50,7 @@ func (r *run) findEnvironment(ctx context.Context) error {
 	}
 	r.onEnd(release)
 	r.environment = environment
-	r.result.Notices = slices.Clone(environment.Warnings)
+	r.result.Notices = append(r.result.Notices, environment.Warnings...)
 	r.chooseRuntime(list)
 	return nil
 }

@@ -32,14 +32,17 @@ type Inputs struct {
 	Streamed filetree.Walk
 }
 
+func (r *run) keepsChanges() bool { return r.workspace != "" && !r.DiscardChanges }
+
 // openInputs makes the inputs readable. Streamed ones go straight into the
-// container, unless they must be read twice: to be kept, or to be run.
+// container, unless they must be read twice: to be kept, or to be run. A session's are
+// stored first too, since half a file would cost it its container.
 func (r *run) openInputs(ctx context.Context) error {
 	r.inputs = []filetree.Tree{r.Inputs.Inline}
 	if err := r.addCached(ctx, r.Inputs.Cached); err != nil {
 		return err
 	}
-	if !r.keepsChanges() && r.Program.Kind != WorkspaceFile {
+	if r.Session == "" && !r.keepsChanges() && r.Program.Kind != WorkspaceFile {
 		return nil
 	}
 	return r.storeStreamed(ctx)
@@ -106,27 +109,34 @@ func (r *run) walkInputs(visit filetree.Visit) error {
 // openWorkspace waits for the workspace's lock, if the run will change it, and
 // stages the inputs as part of that change.
 func (r *run) openWorkspace(ctx context.Context) (err error) {
-	if r.Workspace == "" {
+	if r.workspace == "" {
 		return nil
 	}
 	store := r.parts.Workspaces
 	if r.keepsChanges() {
 		waited := r.explainWait("waiting for the workspace: another run or call is changing it")
 		limits := workspace.Limits{Workspace: r.tenant.Workspace.Quota, Tenant: r.tenant.Storage}
-		r.writer, err = store.Begin(ctx, r.tenant.Name, r.Workspace, limits)
+		r.writer, err = store.Begin(ctx, r.tenant.Name, r.workspace, limits)
 		waited()
 		if err != nil {
 			return err
 		}
 		r.onEnd(r.writer.End)
+	}
+	if r.snapshot, err = store.Snapshot(ctx, r.tenant.Name, r.workspace); err != nil {
+		return err
+	}
+	r.onEnd(r.snapshot.Release)
+	if r.Revision != "" && r.Revision != r.snapshot.Revision {
+		return fault.New(fault.WorkspaceChanged,
+			"the workspace has changed since revision %.40q: list its files, and send what differs", r.Revision)
+	}
+	if r.writer != nil {
+		r.writer.Remove(r.Remove)
 		if err := r.walkInputs(r.writer.Add); err != nil {
 			return err
 		}
 	}
-	if r.snapshot, err = store.Snapshot(ctx, r.tenant.Name, r.Workspace); err != nil {
-		return err
-	}
-	r.onEnd(r.snapshot.Release)
 	return r.checkFits(r.snapshot.Tree.Manifest)
 }
 
@@ -137,10 +147,11 @@ func (r *run) checkFits(manifest filetree.Manifest) error {
 	if bytes <= disk {
 		return nil
 	}
+	_, name, _ := workspace.SplitName(r.workspace)
 	return fault.New(fault.TooLarge,
 		"workspace %q holds %s, more than the run's disk limit of %s: "+
 			"ask for more than %s of memory, half of which is disk, or remove files from the workspace",
-		r.Workspace, size(bytes), size(disk), size(2*bytes)).With("limit", "disk").With("max", fmt.Sprint(disk))
+		name, size(bytes), size(disk), size(2*bytes)).With("limit", "disk").With("max", fmt.Sprint(disk))
 }
 
 // treeWith returns the topmost tree of the working folder that has a path.
@@ -175,11 +186,11 @@ func (r *run) collect(entry filetree.Entry, content io.Reader) error {
 	return nil
 }
 
-// commit writes the run's changes to the workspace. It then has a container filled
-// with the result, so that the next run need not wait for that.
-func (r *run) commit(ctx context.Context, spec sandbox.Spec) error {
-	if r.Workspace == "" {
-		return nil
+// commit writes the run's changes to the workspace, and returns that as it then is, or nil if there is none.
+func (r *run) commit(ctx context.Context) (*workspace.Snapshot, error) {
+	r.result.Returned = r.writer == nil && r.Changed != nil
+	if r.workspace == "" {
+		return nil, nil
 	}
 	if r.writer != nil && !r.result.ChangesLost {
 		_, err := r.writer.Commit(ctx, r.result.Deleted)
@@ -188,34 +199,50 @@ func (r *run) commit(ctx context.Context, spec sandbox.Spec) error {
 			r.result.LimitsHit = append(r.result.LimitsHit, sandbox.LimitWorkspace)
 			r.notice("the run's changes were not kept: %v", err)
 		case errors.Is(err, fault.DiskFull):
-			return fault.New(fault.DiskFull, "the script ran, but its changes were not kept: %v", err).Because(err)
+			return nil, fault.New(fault.DiskFull, "the script ran, but its changes were not kept: %v", err).Because(err)
 		case err != nil:
-			return fmt.Errorf("commit workspace: %w", err)
+			return nil, fmt.Errorf("commit workspace: %w", err)
 		default:
 			r.result.Committed = true
 		}
 	}
-	next, err := r.parts.Workspaces.Snapshot(context.WithoutCancel(ctx), r.tenant.Name, r.Workspace)
+	next, err := r.parts.Workspaces.Snapshot(context.WithoutCancel(ctx), r.tenant.Name, r.workspace)
 	if err != nil {
-		return fmt.Errorf("read workspace: %w", err)
+		return nil, fmt.Errorf("read workspace: %w", err)
 	}
-	manifest := next.Tree.Manifest
+	r.onEnd(func() { next.Release() })
+	r.result.Revision = next.Revision
 	if r.result.Committed {
 		for i, entry := range r.result.Changed {
-			kept, _ := manifest.Find(entry.Path)
+			kept, _ := next.Tree.Manifest.Find(entry.Path)
 			r.result.Changed[i].Hash = kept.Hash
 		}
 	}
 	// Hard links and sparse files take their whole size once they are kept.
-	tooLarge := r.checkFits(manifest)
-	if tooLarge != nil {
+	if tooLarge := r.checkFits(next.Tree.Manifest); tooLarge != nil {
 		r.notice("the next run like this one will be refused: %v", tooLarge)
 	}
-	small := len(manifest) < prepareFromEntries && manifest.Bytes() < prepareFromBytes
-	if tooLarge != nil || small {
-		next.Release()
+	return &next, nil
+}
+
+// returnChanged gives the caller the changes that the workspace has kept, if it asked for them.
+func (r *run) returnChanged(next *workspace.Snapshot) error {
+	if !r.ReturnKept || !r.result.Committed || r.Changed == nil {
 		return nil
 	}
-	r.parts.Pool.Prepare(spec, next.Key, next.Tree, next.Release)
-	return nil
+	r.result.Returned = true
+	return filetree.Tree{Manifest: r.result.Changed, Open: next.Tree.Open}.Walk(r.Changed)
+}
+
+// prepareNext has a container filled with the workspace, so that its next run need not wait for that.
+func (r *run) prepareNext(spec sandbox.Spec, next *workspace.Snapshot) {
+	if next == nil || r.Session != "" {
+		return
+	}
+	manifest := next.Tree.Manifest
+	small := len(manifest) < prepareFromEntries && manifest.Bytes() < prepareFromBytes
+	if !small && r.checkFits(manifest) == nil {
+		r.parts.Pool.Prepare(spec, next.Key, next.Tree, next.Release)
+		next.Release = func() {} // the pool has it now
+	}
 }

@@ -66,8 +66,7 @@ func (r *Runner) chooseImage(
 	}
 	switch {
 	case err == nil:
-		request.Image, request.Elsewhere = r.parts.Full.Name(), nil
-		return choice, request.Granted.FitFullImage(r.parts.HostMemory())
+		return choice, r.useFullImage(request)
 	case errors.Is(err, fault.BuildFailed):
 		choice.whyNot = "the full image has it, but " + err.Error() + " (`skilld image build --full` shows more)"
 	case !errors.Is(err, fault.ImageMissing):
@@ -78,6 +77,11 @@ func (r *Runner) chooseImage(
 		choice.whyNot = "the full image has it, which the operator builds with `skilld image build --full`"
 	}
 	return choice, nil
+}
+
+func (r *Runner) useFullImage(request *environment.Request) error {
+	request.Image, request.Elsewhere = r.parts.Full.Name(), nil
+	return request.Granted.FitFullImage(r.parts.HostMemory())
 }
 
 // warnings tells the caller why the code does not get the full image, if it needs that and does not.

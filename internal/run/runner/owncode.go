@@ -42,6 +42,9 @@ func (r *run) describeCallersCode(ctx context.Context, request *environment.Requ
 			return text, err == nil
 		})
 	}
+	if err == nil {
+		err = r.dropInstalled(ctx, request.Own)
+	}
 	scriptRunsTests := request.Script != "" && list.RunsTests(request.Script)
 	request.RunsTests = scriptRunsTests || request.Own != nil && request.Own.RunsTests("")
 	if request.RunsTests && r.policy.PackageMode == policy.PackagesLive && openFolder() {
@@ -70,8 +73,8 @@ func (r *run) readWorkingFolder(ctx context.Context) (*filetree.Tree, error) {
 		return nil, err
 	}
 	trees := r.inputs
-	if r.Workspace != "" {
-		snapshot, err := r.parts.Workspaces.Snapshot(ctx, r.tenant.Name, r.Workspace)
+	if r.workspace != "" {
+		snapshot, err := r.parts.Workspaces.Snapshot(ctx, r.tenant.Name, r.workspace)
 		if err != nil {
 			return nil, err
 		}

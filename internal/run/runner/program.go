@@ -41,7 +41,7 @@ func runnableCopy(stored filetree.Tree) (filetree.Tree, error) {
 // chooseProgram sets the command line, unless that depends on the working folder.
 func (r *run) chooseProgram(ctx context.Context) (err error) {
 	var cached bool
-	if r.skillCopy, cached = r.runner.copies.Get(r.skill.Digest); !cached {
+	if r.skillCopy, cached = r.runner.copies.Get(r.skill.Digest); !cached && r.Skill != "" {
 		if r.skillCopy, err = filetree.ReadUntilDone(ctx, r.skill.Tree, runnableCopy); err != nil {
 			return err
 		}
@@ -100,11 +100,18 @@ func (r *run) environ() []string {
 		name, value, _ := strings.Cut(pair, "=")
 		variables[name] = value
 	}
+	if r.Skill == "" {
+		dir = ""
+	}
 	importPath := slices.Concat([]string{dir}, r.environment.PythonPath, []string{r.Env["PYTHONPATH"]})
 	for _, folder := range r.environment.OwnFolders {
 		importPath = append(importPath, r.skill.Layout.File(folder))
 	}
+	loader := variables["NODE_OPTIONS"]
 	maps.Copy(variables, r.Env)
+	if loader != "" && r.Env["NODE_OPTIONS"] != "" {
+		variables["NODE_OPTIONS"] += " " + loader
+	}
 	if r.policy.Locked {
 		maps.Copy(variables, lockedVariables())
 		// PYTHONSAFEPATH also drops the script's own folder from Python's path.
@@ -114,8 +121,10 @@ func (r *run) environ() []string {
 	}
 	// An empty element would stand for the current folder.
 	variables["PYTHONPATH"] = strings.Join(slices.DeleteFunc(importPath, func(s string) bool { return s == "" }), ":")
-	variables["SKILL_DIR"], variables["CLAUDE_SKILL_DIR"] = dir, dir
-	variables["CLAUDE_PLUGIN_ROOT"] = r.skill.Layout.PluginRoot()
+	if r.Skill != "" {
+		variables["SKILL_DIR"], variables["CLAUDE_SKILL_DIR"] = dir, dir
+		variables["CLAUDE_PLUGIN_ROOT"] = r.skill.Layout.PluginRoot()
+	}
 
 	pairs := make([]string, 0, len(variables)+len(r.secrets.pairs))
 	for _, name := range slices.Sorted(maps.Keys(variables)) {

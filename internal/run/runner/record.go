@@ -3,8 +3,10 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"strconv"
+	"strings"
 
 	"go.uber.org/zap"
 
@@ -18,10 +20,13 @@ import (
 func (r *run) describe() audit.Record {
 	record := audit.Record{
 		Tenant: r.tenant.Name, User: r.Caller.User, Subject: r.Caller.Subject, Action: r.Action, RequestID: r.RequestID,
-		Skill: r.skill.Name, Digest: r.skill.Digest.String(), Script: r.Program.Name, Policy: r.policy.Summary(),
+		Skill: r.skill.Name, Digest: r.result.DigestText(), Script: r.Program.Name, Policy: r.policy.Summary(),
 	}
 	if r.Program.isOwnCode() {
 		record.Detail = "the caller's own code"
+	}
+	if r.Session != "" {
+		record.Detail = strings.TrimSpace(fmt.Sprintf("%s in session %.128q", record.Detail, r.Session))
 	}
 	return record
 }

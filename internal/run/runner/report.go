@@ -33,6 +33,9 @@ func (r *run) report(ended sandbox.Result, lastStdout, lastStderr []byte) {
 	for i, skipped := range result.Skipped {
 		result.Skipped[i].Path, result.Skipped[i].Why = mask.Apply(skipped.Path), mask.Apply(skipped.Why)
 	}
+	for i, name := range result.Unkept {
+		result.Unkept[i] = mask.Apply(name)
+	}
 	result.Timings.Setup, result.Timings.Script = ended.CopyIn, ended.Execute
 	slices.SortFunc(result.Changed, func(a, b filetree.Entry) int { return strings.Compare(a.Path, b.Path) })
 

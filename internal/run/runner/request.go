@@ -2,6 +2,7 @@ package runner
 
 import (
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,8 +12,8 @@ import (
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/run/needs"
+	"github.com/skilld/skilld/internal/run/session"
 	"github.com/skilld/skilld/internal/sandbox"
-	"github.com/skilld/skilld/internal/store/workspace"
 )
 
 const (
@@ -48,6 +49,7 @@ type Request struct {
 	// Action names the call in the audit record.
 	Action string
 
+	// Skill may be empty for the caller's own code.
 	Skill   string
 	Digest  filetree.Hash // zero means the current version
 	Program Program
@@ -56,7 +58,11 @@ type Request struct {
 	Inputs  Inputs
 	Limits  policy.Limits
 
-	Workspace      string
+	Session, Workspace string
+	// Revision, if set, is the one that the workspace must have.
+	Revision string
+	// Remove lists paths to remove from the workspace before Inputs are laid over it.
+	Remove         []string
 	DiscardChanges bool
 	// StartInSkill starts the script in the skill's folder, and not in the working folder.
 	StartInSkill bool
@@ -80,9 +86,10 @@ type IO struct {
 	Stdout, Stderr io.Writer
 	// OutputCap, if set, lowers the output limit to what the caller can carry.
 	OutputCap int64
-	// Changed gets the changes that no workspace keeps.
-	Changed  filetree.Visit
-	Progress func(message string)
+	// Changed gets the changes that no workspace is to keep, and with ReturnKept, those that one has kept.
+	Changed    filetree.Visit
+	ReturnKept bool
+	Progress   func(message string)
 	// Starting is called just before the script starts.
 	Starting func()
 	// Reply turns the result into what a retry with the same request id gets.
@@ -106,6 +113,12 @@ type Result struct {
 	// Changed has hashes only when Committed.
 	Changed   filetree.Manifest
 	Committed bool
+	// Returned means that IO.Changed got them.
+	Returned bool
+	// Revision is the workspace's, after the run.
+	Revision string
+	// Session is nil unless the run's container was its session's.
+	Session *session.Report
 
 	Timings Timings
 	Limits  policy.Limits
@@ -116,22 +129,41 @@ type Result struct {
 	Notices []string
 }
 
+// DigestText returns the version that ran, or nothing if the run had no skill.
+func (r *Result) DigestText() string {
+	if r.Digest.IsZero() {
+		return ""
+	}
+	return r.Digest.String()
+}
+
 // Timings holds the time that each phase took.
 type Timings struct {
 	Resolve, Queue, Container, Setup, Script, Collect, Total time.Duration
 }
 
-func (r *Request) keepsChanges() bool { return r.Workspace != "" && !r.DiscardChanges }
-
 func (r *Request) validate() error {
 	if r.Program.Kind == 0 || r.Program.Name == "" {
 		return fault.New(fault.InvalidArgument, "nothing to run: name a script, a module, a workspace file or a command")
 	}
-	if r.Workspace != "" {
-		if err := workspace.CheckName(r.Workspace); err != nil {
+	if r.Skill == "" && (!r.Program.isOwnCode() || r.StartInSkill || !r.Digest.IsZero()) {
+		return fault.New(fault.InvalidArgument, "no skill is named: only a workspace file or a command runs without one")
+	}
+	if r.Workspace+r.Session == "" && (r.Revision != "" || len(r.Remove) > 0) {
+		return fault.New(fault.InvalidArgument, "a revision and paths to remove need a workspace or a session: name one")
+	}
+	if len(r.Remove) > MaxInputs {
+		return fault.New(fault.TooLarge, "more than %d paths to remove: name their folders", MaxInputs)
+	}
+	for i, name := range r.Remove {
+		var err error
+		if r.Remove[i], err = filetree.CleanPath(name); err != nil {
 			return err
 		}
 	}
+	// Sorted, a path that repeats costs nothing more.
+	slices.Sort(r.Remove)
+	r.Remove = slices.Compact(r.Remove)
 	words := append([]string{r.Program.Name}, r.Args...)
 	for name, value := range r.Env {
 		if name == "" || strings.Contains(name, "=") {

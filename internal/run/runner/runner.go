@@ -5,7 +5,7 @@
 // runner.go has those steps in order, from a Request to a Result (request.go).
 // They choose the command line (program.go, aliases.go), the image and packages
 // (image.go, environment.go, owncode.go), and the files (files.go, locked.go).
-// installers.go serves the pip and npm that a script starts. What comes back passes
+// session.go fits a run into a session's container. installers.go serves the pip and npm that a script starts. What comes back passes
 // through output.go, clip.go and secrets.go, and is explained in report.go and
 // recorded in record.go. examine.go and ahead.go take the first steps and run nothing.
 package runner
@@ -30,6 +30,7 @@ import (
 	"github.com/skilld/skilld/internal/run/admission"
 	"github.com/skilld/skilld/internal/run/environment"
 	"github.com/skilld/skilld/internal/run/fullimage"
+	"github.com/skilld/skilld/internal/run/session"
 	"github.com/skilld/skilld/internal/sandbox"
 	"github.com/skilld/skilld/internal/sandbox/protocol"
 	"github.com/skilld/skilld/internal/skill"
@@ -70,6 +71,7 @@ type Parts struct {
 	Admit        admission.Admit
 	Pool         *sandbox.Pool
 	Workspaces   *workspace.Store
+	Sessions     *session.Manager
 	Secrets      *secret.Store
 	Runs         *runs.Store
 	Log          *zap.Logger
@@ -107,7 +109,10 @@ type run struct {
 	parts  *Parts
 	record *runs.Run
 
-	tenant      *policy.Tenant
+	tenant *policy.Tenant
+	// workspace is a stored name.
+	workspace string
+	// skill is empty for the caller's own code that names none.
 	skill       catalog.Pinned
 	policy      policy.Effective
 	skillCopy   filetree.Tree
@@ -117,6 +122,8 @@ type run struct {
 	image       imageChoice
 	environment environment.Resolved
 	inputs      []filetree.Tree
+	// turn is nil unless the run's container is a session's.
+	turn *session.Turn
 	// writer is nil unless the run changes a workspace.
 	writer   *workspace.Writer
 	snapshot workspace.Snapshot
@@ -160,7 +167,7 @@ func (r *Runner) Run(ctx context.Context, request Request) (*Result, error) {
 	current.record, current.result.ID = record, record.ID
 	request.Recorded(record.ID)
 
-	err = current.execute(ctx)
+	err = current.execute(ctx, cancel)
 	current.release()
 	current.result.Timings.Total = time.Since(began)
 	return current.finish(ctx, err)
@@ -175,18 +182,26 @@ func (r *run) resolve(ctx context.Context) (err error) {
 	if r.tenant, err = rules.Tenant(r.Caller.Tenant); err != nil {
 		return err
 	}
-	pinned, release, err := r.parts.Pin(ctx, r.tenant.Name, r.Skill, r.Digest)
-	if err != nil {
-		return err
+	if r.Workspace != "" {
+		if r.workspace, err = workspace.StoredName(r.Caller.User, r.Workspace); err != nil {
+			return err
+		}
 	}
-	r.onEnd(release)
-	r.skill = *pinned
-	r.result.Skill, r.result.Digest = pinned.Name, pinned.Digest
+	r.skill.Contents = &catalog.Contents{}
+	if r.Skill != "" {
+		pinned, release, err := r.parts.Pin(ctx, r.tenant.Name, r.Skill, r.Digest)
+		if err != nil {
+			return err
+		}
+		r.onEnd(release)
+		r.skill = *pinned
+		r.result.Skill, r.result.Digest = pinned.Name, pinned.Digest
+	}
 
 	r.policy, err = rules.Resolve(policy.Request{
-		Tenant: r.tenant.Name, Origin: pinned.Origin, Digest: pinned.Digest,
+		Tenant: r.tenant.Name, Origin: r.skill.Origin, Digest: r.skill.Digest,
 		Limits: r.Limits, Env: slices.Sorted(maps.Keys(r.Env)), NoNetwork: r.NoNetwork,
-		OwnCode: r.Program.isOwnCode(), SharedWorkspace: r.Workspace != "",
+		OwnCode: r.Program.isOwnCode(), SharedWorkspace: r.Workspace != "", Session: r.Session != "",
 	})
 	if err != nil {
 		return err
@@ -196,7 +211,7 @@ func (r *run) resolve(ctx context.Context) (err error) {
 }
 
 // execute takes a resolved run through everything that may wait, up to the commit of its changes.
-func (r *run) execute(ctx context.Context) (err error) {
+func (r *run) execute(ctx context.Context, cancel context.CancelCauseFunc) (err error) {
 	timings := &r.result.Timings
 	r.secrets.pairs, r.secrets.mask, err = r.parts.Secrets.ForRun(r.tenant.Name, r.policy.Secrets)
 	if err != nil {
@@ -205,10 +220,18 @@ func (r *run) execute(ctx context.Context) (err error) {
 	if err := r.openInputs(ctx); err != nil {
 		return err
 	}
+	timings.Resolve = r.endPhase()
+	if err := r.enterSession(ctx, cancel); err != nil {
+		return err
+	}
+	timings.Queue = r.endPhase()
 	if err := r.findEnvironment(ctx); err != nil {
 		return err
 	}
-	timings.Resolve = r.endPhase()
+	if err := r.fitSession(ctx); err != nil {
+		return err
+	}
+	timings.Resolve += r.endPhase()
 
 	// The workspace is locked first, so that the wait for it holds no slot.
 	if err := r.openWorkspace(ctx); err != nil {
@@ -225,29 +248,47 @@ func (r *run) execute(ctx context.Context) (err error) {
 	}
 	waited := r.explainWait("waiting in the queue: the host or the tenant is running all that it may")
 	work := admission.Work{Tenant: r.tenant.Name, Kind: admission.Run, Memory: r.policy.Limits.Memory}
+	if r.turn != nil && r.turn.HoldsMemory() {
+		work.Memory = 0
+	}
 	releaseSlot, err := r.parts.Admit(ctx, work)
 	waited()
 	if err != nil {
 		return err
 	}
 	r.onEnd(releaseSlot)
-	timings.Queue = r.endPhase()
+	timings.Queue += r.endPhase()
 
-	spec := SpecFor(r.environment.Environment, r.policy)
-	waited = r.explainWait("waiting for a container: the first of an image takes longest, since the init is added to it")
-	container, err := r.parts.Pool.Take(ctx, spec, r.snapshot.Key)
-	waited()
+	run, err := r.takeContainer(ctx)
 	if err != nil {
 		return err
 	}
 	timings.Container = r.endPhase()
-
-	if err := r.runIn(ctx, container); err != nil {
-		return err
-	}
-	err = r.commit(ctx, spec)
+	err = run()
 	timings.Collect = max(r.endPhase()-timings.Setup-timings.Script, 0)
 	return err
+}
+
+// takeContainer waits for a container, and returns the function that runs the script in it and commits.
+func (r *run) takeContainer(ctx context.Context) (run func() error, err error) {
+	defer r.explainWait("waiting for a container: the first of an image takes longest, since the init is added to it")()
+	spec := SpecFor(r.environment.Environment, r.policy)
+	if r.turn != nil {
+		container, err := r.turn.Acquire(ctx, spec, r.snapshot.Key)
+		return func() error { return r.runInSession(ctx, container) }, err
+	}
+	container, err := r.parts.Pool.Take(ctx, spec, r.snapshot.Key)
+	return func() error {
+		if err := r.runIn(ctx, container.Run); err != nil {
+			return err
+		}
+		next, err := r.commit(ctx)
+		if err == nil {
+			err = r.returnChanged(next)
+			r.prepareNext(spec, next)
+		}
+		return err
+	}, err
 }
 
 // SpecFor returns the container that a policy calls for.
@@ -260,7 +301,7 @@ func SpecFor(environment sandbox.Environment, effective policy.Effective) sandbo
 }
 
 // runIn runs the script in a container, and fills in the result.
-func (r *run) runIn(ctx context.Context, container *sandbox.Reservation) error {
+func (r *run) runIn(ctx context.Context, run func(context.Context, sandbox.Job) (sandbox.Result, error)) error {
 	if r.OutputCap > 0 {
 		r.result.Limits.Output = min(r.result.Limits.Output, r.OutputCap)
 	}
@@ -270,19 +311,21 @@ func (r *run) runIn(ctx context.Context, container *sandbox.Reservation) error {
 	network := r.openView(gateway)
 	job := sandbox.Job{
 		Argv: r.argv, Env: r.environ(), PathPrefix: r.searchPath(), Links: r.environment.Links,
-		SkillDir: skill.Dir(r.skill.Name), Skill: r.arranged, Aliases: r.aliases,
+		Skill: r.arranged, Aliases: r.aliases,
 		SkillIsLinked: r.skill.Layout.Path != "",
-		Workspace:     r.snapshot.Tree, Inputs: r.walkScreenedInputs,
+		Workspace:     r.snapshot.Tree, Remove: r.Remove, Inputs: r.walkScreenedInputs,
 		Stdin: r.Stdin, Stdout: stdout, Stderr: stderr,
 		Timeout: r.policy.Limits.Timeout, Network: network,
-		Changed: r.collect, OutputFirst: r.Changed != nil, BeforeStart: r.markStarted,
+		NetworkDone: func() { network.Close(); gateway.Close() },
+		Changed:     r.collect, OutputFirst: r.Changed != nil && r.writer == nil, BeforeStart: r.markStarted,
+	}
+	if r.Skill != "" {
+		job.SkillDir = skill.Dir(r.skill.Name)
 	}
 	if r.StartInSkill {
 		job.Dir = r.skill.Layout.Dir()
 	}
-	ended, err := container.Run(ctx, job)
-	view := network.Close()
-	gateway.Close()
+	ended, err := run(ctx, job)
 	r.result.Network = r.secrets.maskHosts(gateway.Report())
 	if err != nil {
 		return r.secrets.maskError(err)
@@ -294,7 +337,7 @@ func (r *run) runIn(ctx context.Context, container *sandbox.Reservation) error {
 	}
 	r.result.Stdout, r.result.Stderr = stdout.close(), stderr.close()
 	r.noticeLeftOut()
-	for _, problem := range view.Problems {
+	for _, problem := range network.Report().Problems {
 		r.notice("%s", r.secrets.mask.Apply(problem))
 	}
 	r.report(ended, stdout.last.Bytes(), stderr.last.Bytes())

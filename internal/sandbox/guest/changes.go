@@ -1,22 +1,25 @@
 package guest
 
 import (
+	"errors"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/plumbing/iofunc"
 	"github.com/skilld/skilld/internal/sandbox/protocol"
 )
 
 const (
 	whyTooLarge   = "past the limit on the size or number of changes"
 	whySpecial    = "a pipe, socket or device"
+	whyGone       = "no such file"
 	whyUnreadable = "unreadable"
 	whyBadName    = "its name or target is too long or not UTF-8"
 )
@@ -27,15 +30,21 @@ type change struct {
 	// sparseOrLinked marks a file that takes less room than its size: it is sparse, or a hard link.
 	sparseOrLinked bool
 	fits           bool
+	fingerprint    fingerprint
 }
 
 // scan compares a folder with what was placed in it.
 type scan struct {
 	*folder
 	changes []change
-	// missing starts as all that was placed, and ends as what was deleted.
-	missing map[string]placed
-	skipped protocol.SkipList
+	// found counts the placed entries that are still there.
+	found int
+	// settled is the time before which a file's times can be trusted to change with its next use.
+	// The kernel's clock is coarse, so a later use may get the same ones.
+	settled unix.Timespec
+	// unlocked holds the folders whose modes were changed, so that they could be read.
+	unlocked []filetree.Entry
+	skipped  protocol.SkipList
 	// skippedContent means that a skipped path may hold content. The script may have moved a file
 	// there, so no deletion is reported.
 	skippedContent bool
@@ -50,29 +59,41 @@ func (f *folder) untouchedAndEmpty() bool {
 	return err == nil && len(names) == 0
 }
 
-func (f *folder) listNames(dir string) ([]string, error) {
+func (f *folder) listNames(dir string) (names []string, err error) {
 	file, err := f.open(dir)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	names, err := file.Readdirnames(0)
-	slices.Sort(names)
-	return names, err
+	var buffer [8 << 10]byte
+	for {
+		n, err := unix.ReadDirent(int(file), buffer[:])
+		if n <= 0 {
+			slices.Sort(names)
+			return names, err
+		}
+		_, _, names = unix.ParseDirent(buffer[:n], -1, names)
+	}
 }
 
 // sendChanges writes the changed entries in depth-first order, then the deletions, then what it
-// left out. It empties f.placed, and so can be called only once.
+// left out. The next call finds only what has changed since, and what this one left out.
 func (f *folder) sendChanges(w io.Writer, maxBytes int64) error {
-	s := &scan{folder: f, missing: f.placed}
-	_ = unix.Fchmod(f.fd, 0o700) // the script may have locked it
-	names, err := f.listNames(".")
-	if err != nil {
-		return err
+	f.scans++
+	s := &scan{folder: f, settled: filetree.TimeOf(time.Now().Add(-20 * time.Millisecond)).Timespec()}
+	defer func() {
+		for _, dir := range slices.Backward(s.unlocked) {
+			_ = f.chmod(dir.Path, dir.Mode)
+		}
+	}()
+	if f.tops == nil {
+		_ = unix.Fchmod(f.fd, 0o755) // the script may have locked it
+		s.visitChildren(".")
 	}
-	for _, name := range names {
-		s.visit(name)
+	for _, top := range f.tops {
+		s.visitChildren(top)
 	}
+	missing := s.missing()
 
 	budget := protocol.NewBudget(maxBytes)
 	s.chooseWithinBudget(budget)
@@ -81,10 +102,13 @@ func (f *folder) sendChanges(w io.Writer, maxBytes int64) error {
 			return err
 		}
 	}
-	for _, name := range s.deletions() {
+	for _, name := range s.deletions(missing) {
 		if !budget.Spend(filetree.Entry{Path: name}) {
 			s.skipped.Add(name, whyTooLarge)
-		} else if err := protocol.Send(w, &protocol.Deleted{Path: name}); err != nil {
+			continue
+		}
+		delete(f.placed, name)
+		if err := protocol.Send(w, &protocol.Deleted{Path: name}); err != nil {
 			return err
 		}
 	}
@@ -95,6 +119,20 @@ func (f *folder) sendChanges(w io.Writer, maxBytes int64) error {
 		}
 	}
 	return nil
+}
+
+// missing returns the placed paths that the scan did not find, in order.
+func (s *scan) missing() (names []string) {
+	if s.found == len(s.placed) {
+		return nil
+	}
+	for name, record := range s.placed {
+		if record.seen != s.scans {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // chooseWithinBudget marks the changes that fit. Ordinary files go first, so that a huge sparse
@@ -109,8 +147,7 @@ func (s *scan) chooseWithinBudget(budget *protocol.Budget) {
 	}
 }
 
-func (s *scan) deletions() []string {
-	deleted := slices.Sorted(maps.Keys(s.missing))
+func (s *scan) deletions(deleted []string) []string {
 	if !s.skippedContent {
 		return deleted
 	}
@@ -129,49 +166,71 @@ func (s *scan) skipContent(name, why string) {
 	s.skippedContent = true
 }
 
+// visitChildren visits what is in a folder, and reports whether there is anything.
+func (s *scan) visitChildren(dir string) bool {
+	children, err := s.listNames(dir)
+	if err != nil && !errors.Is(err, unix.ENOENT) {
+		s.skipContent(dir, whyUnreadable)
+	}
+	for _, child := range children {
+		s.visit(path.Join(dir, child))
+	}
+	return len(children) > 0
+}
+
 // visit compares the entry at name, and all beneath it, with what was placed.
 func (s *scan) visit(name string) {
 	var stat unix.Stat_t
 	entry, why := s.describe(name, &stat)
-	if why == whySpecial {
+	switch why {
+	case "":
+	case whyGone:
+		return
+	case whySpecial:
 		s.skipped.AddSpecial(name)
 		return
-	}
-	if why != "" {
+	default:
 		s.skipped.Add(name, why)
-		if why == whyUnreadable || (why == whyBadName && s.holdsContent(name, &stat)) {
-			s.skippedContent = true
-		}
+		s.skippedContent = s.skippedContent || why == whyUnreadable || s.holdsContent(name, &stat)
 		return
 	}
-	old, existed := s.missing[name]
-	delete(s.missing, name)
-	changed := !existed || old.Undated() != entry.Undated() || old.timeChanged(entry)
+	old := s.placed[name]
+	if old != nil {
+		old.seen = s.scans
+		s.found++
+	}
+	target, borrowed := s.borrowed[name]
+	borrowed = borrowed && old == nil && entry.Kind != filetree.File && entry.Target == target
+	changed := !borrowed && (old == nil || old.Undated() != entry.Undated() || old.timeChanged(entry))
 
-	var children []string
-	switch entry.Kind {
-	case filetree.Dir:
-		if entry.Mode&0o500 != 0o500 {
-			_ = s.chmod(name, 0o700)
+	now := fingerprintOf(&stat)
+	if entry.Kind == filetree.File && !changed && old.fingerprint != now {
+		if changed = !s.hasSum(entry, old.sum); !changed {
+			old.fingerprint = s.trusted(now)
 		}
-		var err error
-		if children, err = s.listNames(name); err != nil {
-			s.skipContent(name, whyUnreadable)
-		}
-		// With its contents gone, nothing else would imply the folder.
-		changed = changed || old.implied && len(children) == 0
-	case filetree.File:
-		touched := old.fingerprint != fingerprintOf(&stat)
-		changed = changed || (touched && !s.hasSum(entry, old.sum))
-	case filetree.Link:
 	}
 	if changed {
 		sparseOrLinked := entry.Kind == filetree.File && (stat.Blocks*512 < stat.Size || stat.Nlink > 1)
-		s.changes = append(s.changes, change{Entry: entry, sparseOrLinked: sparseOrLinked})
+		s.changes = append(s.changes, change{Entry: entry, sparseOrLinked: sparseOrLinked, fingerprint: s.trusted(now)})
 	}
-	for _, child := range children {
-		s.visit(path.Join(name, child))
+	if entry.Kind != filetree.Dir {
+		return
 	}
+	if entry.Mode&0o500 != 0o500 && s.chmod(name, 0o700) == nil {
+		s.unlocked = append(s.unlocked, entry)
+	}
+	// With its contents gone, nothing else would imply the folder.
+	if !s.visitChildren(name) && !changed && old != nil && old.implied {
+		s.changes = append(s.changes, change{Entry: entry})
+	}
+}
+
+// trusted returns the fingerprint, or one that matches no file if its times are too recent.
+func (s *scan) trusted(f fingerprint) fingerprint {
+	if max(f.accessed.Nano(), f.changed.Nano()) >= s.settled.Nano() {
+		return fingerprint{}
+	}
+	return f
 }
 
 func (s *scan) holdsContent(name string, stat *unix.Stat_t) bool {
@@ -183,8 +242,10 @@ func (s *scan) holdsContent(name string, stat *unix.Stat_t) bool {
 }
 
 // describe returns the entry at name, or why a tree cannot hold it.
-func (s *scan) describe(name string, stat *unix.Stat_t) (filetree.Entry, string) {
-	if unix.Fstatat(s.fd, name, stat, unix.AT_SYMLINK_NOFOLLOW) != nil {
+func (f *folder) describe(name string, stat *unix.Stat_t) (filetree.Entry, string) {
+	if err := unix.Fstatat(f.fd, name, stat, unix.AT_SYMLINK_NOFOLLOW); errors.Is(err, unix.ENOENT) {
+		return filetree.Entry{}, whyGone
+	} else if err != nil {
 		return filetree.Entry{}, whyUnreadable
 	}
 	entry := filetree.Entry{
@@ -196,7 +257,7 @@ func (s *scan) describe(name string, stat *unix.Stat_t) (filetree.Entry, string)
 		entry.Kind = filetree.Dir
 	case unix.S_IFLNK:
 		entry.Kind = filetree.Link
-		entry.Target, _ = os.Readlink(s.path(name)) // Clean refuses an empty one
+		entry.Target, _ = os.Readlink(f.path(name)) // Clean refuses an empty one
 	default:
 		return filetree.Entry{}, whySpecial
 	}
@@ -209,7 +270,7 @@ func (s *scan) describe(name string, stat *unix.Stat_t) (filetree.Entry, string)
 
 // read opens a file whatever its mode. It puts the mode back, which other
 // links to the file share.
-func (s *scan) read(entry filetree.Entry) (*os.File, error) {
+func (s *scan) read(entry filetree.Entry) (descriptor, error) {
 	if entry.Mode&0o400 == 0 && s.chmod(entry.Path, 0o400) == nil {
 		defer func() { _ = s.chmod(entry.Path, entry.Mode) }()
 	}
@@ -226,19 +287,47 @@ func (s *scan) hasSum(entry filetree.Entry, want uint64) bool {
 	return err == nil && sum == want
 }
 
+// send sends a change, and records it as placed.
 func (s *scan) send(w io.Writer, change change) error {
 	if !change.fits {
 		s.skipContent(change.Path, whyTooLarge)
 		return nil
 	}
-	if change.Size == 0 {
-		return protocol.SendEntry(w, change.Entry, nil)
+	record := &placed{Entry: change.Entry, fingerprint: change.fingerprint, seen: s.scans}
+	var content io.Reader = zeros{}
+	if change.Size > 0 {
+		file, err := s.read(change.Entry)
+		if err != nil {
+			s.skipContent(change.Path, whyUnreadable)
+			return nil
+		}
+		defer file.Close()
+		s.noteCompiled(change.Path, int(file))
+		content = padded(file)
 	}
-	file, err := s.read(change.Entry)
-	if err != nil {
-		s.skipContent(change.Path, whyUnreadable)
-		return nil
+	s.placed[change.Path] = record
+	err := protocol.Send(w, &protocol.Entry{Entry: change.Entry})
+	if err == nil {
+		record.sum, err = s.sum(io.TeeReader(content, w), change.Size)
 	}
-	defer file.Close()
-	return protocol.SendEntry(w, change.Entry, file)
+	return err
+}
+
+// padded yields zeros once a file ends or fails. A session's process can shorten a file after its
+// size has been sent, and the next scan then sends it again.
+func padded(file io.Reader) io.Reader {
+	return iofunc.Reader(func(p []byte) (int, error) {
+		if n, _ := file.Read(p); n > 0 {
+			return n, nil
+		}
+		file = zeros{}
+		return file.Read(p)
+	})
+}
+
+type zeros struct{}
+
+func (zeros) Read(p []byte) (int, error) {
+	clear(p)
+	return len(p), nil
 }

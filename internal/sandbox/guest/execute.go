@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/plumbing/wait"
 	"github.com/skilld/skilld/internal/sandbox/protocol"
 )
@@ -25,27 +24,29 @@ type stdio struct {
 	out, err io.Writer
 }
 
-// execute runs a script to its end and leaves no process behind. The channel
-// is closed once all its output has been written.
+// execute runs a script to its end. Outside a session it leaves no process behind. The channel is
+// closed once all the script's output has been written.
 func (g *guest) execute(start *protocol.Start, streams stdio) (protocol.Exit, <-chan struct{}) {
-	began, cpuBefore := time.Now(), childrenUsage().cpu
-	outputSent := make(chan struct{})
-	pid, err := g.spawn(start, streams, outputSent)
+	defer g.processes.beginCommand()()
+	began, finishMeter := time.Now(), g.meter.start()
+	pid, pipes, err := g.spawn(start, streams)
 	if err != nil {
-		close(outputSent)
 		exit := protocol.Exit{Code: 126, StartError: shorten(err.Error())}
 		if errors.Is(err, fs.ErrNotExist) {
 			exit.Code = 127
 		}
-		return exit, outputSent
+		finishMeter(&protocol.Exit{})
+		done := make(chan struct{})
+		close(done)
+		return exit, done
 	}
 
 	var timedOut atomic.Bool
+	g.processes.started(start.Command)
 	deadline := time.AfterFunc(start.Timeout, func() {
 		timedOut.Store(true)
-		killAll()
+		g.processes.interrupt(start.Command)
 	})
-	stopWatching := g.meter.watchDisk()
 	status := reapUntil(pid)
 	deadline.Stop()
 	exit := protocol.Exit{Elapsed: time.Since(began)}
@@ -57,36 +58,38 @@ func (g *guest) execute(start *protocol.Start, streams stdio) (protocol.Exit, <-
 	}
 
 	// The meter reads stderr too, so this wait also lets it see the end of that.
-	wait.Within(lingerTimeout, outputSent)
-	killAll()
-	reapUntil(0)
-	stopWatching()
-	g.meter.read(&exit)
-	exit.CPUTime -= cpuBefore
-	return exit, outputSent
+	ended := wait.Within(lingerTimeout, pipes.sent)
+	if start.Command == 0 {
+		killAll()
+		reapUntil(0)
+	} else if _ = pipes.stdin.Close(); !ended {
+		g.processes.detach(pipes)
+	}
+	finishMeter(&exit)
+	return exit, pipes.sent
 }
 
 // spawn starts the script, and the goroutines that feed and drain its pipes.
-func (g *guest) spawn(start *protocol.Start, streams stdio, outputSent chan<- struct{}) (int, error) {
+func (g *guest) spawn(start *protocol.Start, streams stdio) (int, *pipes, error) {
 	var ours [3]*os.File
 	var theirs [3]uintptr
 	for i := range ours {
 		var ends [2]int
 		if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
-			return 0, err
+			return 0, nil, err
 		}
 		if i == unix.Stdin {
 			ends[0], ends[1] = ends[1], ends[0]
 		}
 		defer unix.Close(ends[1])
 		if err := unix.SetNonblock(ends[0], true); err != nil {
-			return 0, err
+			return 0, nil, err
 		}
 		ours[i], theirs[i] = os.NewFile(uintptr(ends[0]), "pipe"), uintptr(ends[1])
 	}
 	pid, err := g.launcher.launch(start, theirs[:])
 	if err != nil {
-		return 0, errors.Join(err, ours[0].Close(), ours[1].Close(), ours[2].Close())
+		return 0, nil, errors.Join(err, ours[0].Close(), ours[1].Close(), ours[2].Close())
 	}
 
 	if start.Stdin {
@@ -97,18 +100,7 @@ func (g *guest) spawn(start *protocol.Start, streams stdio, outputSent chan<- st
 	} else {
 		_ = ours[unix.Stdin].Close()
 	}
-	var open atomic.Int32
-	open.Store(2)
-	drain := func(to io.Writer, pipe io.ReadCloser) {
-		defer pipe.Close()
-		_, _ = filetree.Copy(to, pipe) // it fails only when the daemon has gone
-		if open.Add(-1) == 0 {
-			close(outputSent)
-		}
-	}
-	go drain(streams.out, ours[unix.Stdout])
-	go drain(io.MultiWriter(g.meter, streams.err), ours[unix.Stderr])
-	return pid, nil
+	return pid, drainPipes(ours, streams.out, io.MultiWriter(g.meter, streams.err)), nil
 }
 
 // reapUntil collects children, orphans included, until pid has ended or none is left.

@@ -1,27 +1,33 @@
 package guest
 
 import (
+	"errors"
 	"os"
 	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/skilld/skilld/internal/sandbox/protocol"
 )
 
-// makeLinks makes each link, unless something is there or the place is
-// read-only. Relative paths start at dir. The function that it returns removes
-// what it made, so that none of it comes back as a change.
-func makeLinks(dir string, wanted []protocol.Link) (remove func()) {
-	var links []protocol.Link
-	var folders []string
+// makeLinks makes each link, unless something is there or the place is read-only. Relative paths
+// start at dir. What it makes in the folder never comes back as a change, and the function that it
+// returns removes that. Links elsewhere stay, and replace those of earlier commands.
+func (f *folder) makeLinks(dir string, wanted []protocol.Link) (remove func()) {
+	var made []string
+	note := func(name, target string) {
+		if name, inside := strings.CutPrefix(name, f.root+"/"); inside {
+			made, f.borrowed[name] = append(made, name), target
+		}
+	}
 	var makeFolder func(name string)
 	makeFolder = func(name string) {
 		if unix.Access(name, unix.F_OK) == unix.ENOENT {
 			makeFolder(path.Dir(name))
 			if unix.Mkdir(name, 0o755) == nil {
-				folders = append(folders, name)
+				note(name, "")
 			}
 		}
 	}
@@ -30,18 +36,25 @@ func makeLinks(dir string, wanted []protocol.Link) (remove func()) {
 			link.Path = path.Join(dir, link.Path)
 		}
 		makeFolder(path.Dir(link.Path))
-		if unix.Symlink(link.Target, link.Path) == nil {
-			links = append(links, link)
+		err := unix.Symlink(link.Target, link.Path)
+		if errors.Is(err, unix.EEXIST) && strings.HasPrefix(link.Path, protocol.TempDir+"/") {
+			if old, _ := os.Readlink(link.Path); old != "" && old != link.Target && unix.Unlink(link.Path) == nil {
+				err = unix.Symlink(link.Target, link.Path)
+			}
+		}
+		if err == nil {
+			note(link.Path, link.Target)
 		}
 	}
 	return func() {
-		for _, link := range links {
-			if now, _ := os.Readlink(link.Path); now == link.Target {
-				_ = unix.Unlink(link.Path)
+		for _, name := range slices.Backward(made) {
+			target, borrowed := f.borrowed[name]
+			if now, _ := os.Readlink(f.path(name)); borrowed && target == "" {
+				_ = unix.Rmdir(f.path(name)) // it stays if the script has put something there
+			} else if borrowed && now == target {
+				_ = unix.Unlink(f.path(name))
 			}
-		}
-		for _, name := range slices.Backward(folders) {
-			_ = unix.Rmdir(name) // it stays if the script has put something there
+			delete(f.borrowed, name)
 		}
 	}
 }

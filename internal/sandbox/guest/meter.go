@@ -19,9 +19,9 @@ const diskPollInterval = 50 * time.Millisecond
 // meter finds out what a script used and which limits it ran into.
 type meter struct {
 	// The cgroup's files are nil where the runtime shows none, as under gVisor.
-	memoryEvents, memoryPeak, pidsEvents *os.File
-	// disks holds the writable file systems.
-	disks    []int
+	memoryEvents, memoryPeak, pidsEvents, cpuUse *os.File
+	// disks holds the writable file systems, by folder.
+	disks    map[string]int
 	diskFull atomic.Bool
 }
 
@@ -30,10 +30,12 @@ func newMeter() *meter {
 		memoryEvents: openCgroupFile("memory.events", "memory/memory.oom_control"),
 		memoryPeak:   openCgroupFile("memory.peak", "memory/memory.max_usage_in_bytes"),
 		pidsEvents:   openCgroupFile("pids.events", "pids/pids.events"),
+		cpuUse:       openCgroupFile("cpu.stat", "cpuacct/cpuacct.usage"),
+		disks:        map[string]int{},
 	}
 	for _, dir := range []string{protocol.WorkspaceDir, protocol.TempDir, protocol.SkillsDir, protocol.SharedMemDir} {
 		if fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
-			m.disks = append(m.disks, fd)
+			m.disks[dir] = fd
 		}
 	}
 	return m
@@ -71,16 +73,47 @@ func childrenUsage() usage {
 	return usage{time.Duration(used.Utime.Nano() + used.Stime.Nano()), used.Maxrss << 10}
 }
 
-func (m *meter) read(exit *protocol.Exit) {
-	used := childrenUsage()
-	exit.CPUTime = used.cpu
-	fileBytes := m.checkDisk()
-	if exit.PeakMemory = counter(m.memoryPeak, ""); exit.PeakMemory == 0 {
-		exit.PeakMemory = max(used.largestRSS, fileBytes)
+// cpuTime returns what the whole container has used, or zero if the runtime does not say.
+func (m *meter) cpuTime() time.Duration {
+	if microseconds := counter(m.cpuUse, "usage_usec "); microseconds > 0 {
+		return time.Duration(microseconds) * time.Microsecond
 	}
-	exit.HitMemory = counter(m.memoryEvents, "oom_kill ") > 0
-	exit.HitPids = counter(m.pidsEvents, "max ") > 0
-	exit.HitDisk = m.diskFull.Load()
+	return time.Duration(counter(m.cpuUse, ""))
+}
+
+func (m *meter) memoryKills() int64 { return counter(m.memoryEvents, "oom_kill ") }
+
+// start begins to measure a script. The function that it returns ends that, and fills in its exit.
+// The peak of memory is the container's, which a session's earlier commands may have set.
+func (m *meter) start() (finish func(*protocol.Exit)) {
+	cpu, kills, refusedForks := childrenUsage().cpu, m.memoryKills(), counter(m.pidsEvents, "max ")
+	m.diskFull.Store(false)
+	stopWatching := m.watchDisk()
+	return func(exit *protocol.Exit) {
+		stopWatching()
+		used := childrenUsage()
+		exit.CPUTime = used.cpu - cpu
+		fileBytes := m.checkDisk()
+		if exit.PeakMemory = counter(m.memoryPeak, ""); exit.PeakMemory == 0 {
+			exit.PeakMemory = max(used.largestRSS, fileBytes)
+		}
+		exit.HitMemory = m.memoryKills() > kills
+		exit.HitPids = counter(m.pidsEvents, "max ") > refusedForks
+		exit.HitDisk = m.diskFull.Load()
+	}
+}
+
+// inodesOutside returns a number that changes when files are made outside the workspace. Where a
+// runtime does not count them, it always changes.
+func (m *meter) inodesOutside() (used uint64) {
+	for _, dir := range []string{protocol.TempDir, protocol.SkillsDir} {
+		var disk unix.Statfs_t
+		if unix.Fstatfs(m.disks[dir], &disk) != nil || disk.Files == 0 {
+			return uint64(time.Now().UnixNano())
+		}
+		used += disk.Files - disk.Ffree
+	}
+	return used
 }
 
 // checkDisk notes a full disk, and returns the bytes that all files take.

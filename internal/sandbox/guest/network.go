@@ -2,6 +2,7 @@ package guest
 
 import (
 	"errors"
+	"maps"
 	"net/netip"
 	"os"
 	"slices"
@@ -58,6 +59,15 @@ func startNetwork(mux *protocol.Mux) (*network, error) {
 	}
 	go serveDNS(server, n.resolve)
 	return n, nil
+}
+
+// begin starts a script's use of the network. Names that were refused are asked about again, so
+// that each of a session's commands hears of its own.
+func (n *network) begin(enabled bool) {
+	n.enabled.Store(enabled)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	maps.DeleteFunc(n.hosts, func(_ string, address netip.Addr) bool { return !address.IsValid() })
 }
 
 // resolve returns a host's address. At a name's first look-up it asks the daemon, and begins to

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -38,6 +39,43 @@ func listen(kind int, address netip.AddrPort) (*socket, error) {
 		return nil, errors.Join(fmt.Errorf("listen on %s: %w", address, err), unix.Close(fd))
 	}
 	return newSocket(fd)
+}
+
+// dial connects to a port on loopback. A server for "localhost" may listen on either version of IP.
+func dial(port uint16) (conn *socket, err error) {
+	for _, target := range []struct {
+		family  int
+		address unix.Sockaddr
+	}{
+		{unix.AF_INET, &unix.SockaddrInet4{Addr: loopback().As4(), Port: int(port)}},
+		{unix.AF_INET6, &unix.SockaddrInet6{Addr: netip.IPv6Loopback().As16(), Port: int(port)}},
+	} {
+		var fd int
+		if fd, err = unix.Socket(target.family, unix.SOCK_STREAM|socketFlags, 0); err != nil {
+			continue
+		}
+		if conn, err = newSocket(fd); err == nil {
+			if err = conn.connect(target.address); err == nil {
+				return conn, nil
+			}
+		}
+		_ = conn.Close()
+	}
+	return nil, err
+}
+
+func (s *socket) connect(address unix.Sockaddr) error {
+	const timeout = 10 * time.Second // a server's backlog is full
+	_ = s.SetWriteDeadline(time.Now().Add(timeout))
+	var failure error
+	err := s.raw.Write(func(fd uintptr) bool {
+		// Asked again, connect says how the first attempt ended.
+		if failure = unix.Connect(int(fd), address); errors.Is(failure, unix.EISCONN) {
+			failure = nil
+		}
+		return !errors.Is(failure, unix.EINPROGRESS) && !errors.Is(failure, unix.EALREADY)
+	})
+	return errors.Join(err, failure, s.SetWriteDeadline(time.Time{}))
 }
 
 // whenReadable calls try until it stops failing with EAGAIN.

@@ -43,17 +43,20 @@ func (f *folder) finishTimes() error {
 	for f.compiled[uint32(f.copyTime.Std().Unix())] {
 		f.copyTime -= filetree.Time(time.Second)
 	}
-	for name, record := range f.placed {
+	fresh := f.fresh
+	f.fresh = nil
+	for _, record := range fresh {
 		var err error
-		if record.Kind == filetree.Dir && record.Modified != 0 {
+		switch {
+		case f.placed[record.Path] != record: // a later entry has replaced it
+		case record.Kind == filetree.Dir && record.Modified != 0:
 			err = f.setTimes(record.Entry)
-		} else if record.Kind == filetree.File && record.Modified == 0 && f.copyTime != original {
+		case record.Kind == filetree.File && record.Modified == 0 && f.copyTime != original:
 			var stat unix.Stat_t
-			err = errors.Join(f.setTimes(record.Entry), unix.Fstatat(f.fd, name, &stat, 0))
+			err = errors.Join(f.setTimes(record.Entry), unix.Fstatat(f.fd, record.Path, &stat, 0))
 			record.fingerprint = fingerprintOf(&stat)
-			f.placed[name] = record
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, unix.ENOENT) { // a session's process may have removed it
 			return err
 		}
 	}
@@ -62,6 +65,6 @@ func (f *folder) finishTimes() error {
 
 // timeChanged reports whether the script changed a time that the caller gave. A
 // folder's time only follows what is in it, and is no change of its own.
-func (p placed) timeChanged(now filetree.Entry) bool {
+func (p *placed) timeChanged(now filetree.Entry) bool {
 	return p.Kind != filetree.Dir && p.Modified != 0 && p.Modified != now.Modified
 }

@@ -19,9 +19,10 @@ func samples() []Message {
 	return []Message{
 		&Hello{Banner}, &WarmUp{[]string{"bash"}}, &Place{"/workspace"},
 		&Entry{filetree.Entry{Path: "a/b", Mode: 0o755, Size: 1 << 40}}, &Sync{}, &Ready{}, &Refused{true, "why"},
-		&Start{[]string{"", "\xff"}, []string{"A=b"}, []string{"/bin"}, "/dir", time.Hour, true, false, true, 7, []Link{{"a", "/skills/a"}}},
-		&Exit{255, 9, "why", true, false, true, true, 1, 2, 3}, &Deleted{"a"}, &Skipped{filetree.Skipped{Path: "a", Why: "b", Special: true}},
+		&Start{[]string{"", "\xff"}, []string{"A=b"}, []string{"/bin"}, "/dir", time.Hour, true, false, true, 7, []Link{{"a", "/skills/a"}}, 3},
+		&Exit{255, 9, "why", true, false, true, true, 1, 2, 3, []string{"/tmp/a"}}, &Deleted{"a"}, &Skipped{filetree.Skipped{Path: "a", Why: "b", Special: true}},
 		&Collected{}, &Done{}, &Lookup{"host"}, &Ports{true, []uint16{1, 65535}}, &Dial{"host", 443},
+		&Remove{"a"}, &Inspect{}, &State{[]Process{{7, "sleep 9", "/tmp/log"}}, time.Second, 1}, &Interrupt{3}, &Kill{7}, &Pause{true}, &Read{"/tmp/a", -5, 9},
 	}
 }
 
@@ -60,10 +61,12 @@ func TestViolationsStopTheMux(t *testing.T) {
 		"past the window":  bytes.Repeat(frame(frameData, streamStdout, maxPayload, make([]byte, maxPayload)...), bulkWindow/maxPayload+1),
 		"unearned credit":  frame(frameCredit, streamStdin, 1),
 		"data after end":   slices.Concat(frame(frameEndWrite, streamStdout, 0), frame(frameData, streamStdout, 1, 'x')),
+		"daemon's own id":  frame(frameOpen, uint32(Daemon)+1, 0),
+		"later command":    frame(frameData, renewed+fixedStreams+streamStdout, 0),
 		"reopened stream":  frame(frameOpen, streamControl, 0),
 		"too many streams": tooMany,
 	} {
-		mux := NewMux(bytes.NewReader(wire), io.Discard)
+		mux := NewMux(bytes.NewReader(wire), io.Discard, Daemon)
 		if mux.Serve(func(*Stream) {}); !errors.Is(mux.Err(), ErrProtocol) {
 			t.Errorf("%s: got %v", name, mux.Err())
 		}
@@ -74,7 +77,7 @@ func TestAnUnreadStreamHoldsUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fromInit, toDaemon := io.Pipe()
 		fromDaemon, toInit := io.Pipe()
-		daemon, init := NewMux(fromInit, toInit), NewMux(fromDaemon, toDaemon)
+		daemon, init := NewMux(fromInit, toInit, Daemon), NewMux(fromDaemon, toDaemon, Init)
 		var workers sync.WaitGroup
 		workers.Go(func() { daemon.Serve(nil) })
 		workers.Go(func() { init.Serve(nil) })
@@ -120,7 +123,7 @@ func FuzzReceive(f *testing.F) {
 func FuzzMux(f *testing.F) {
 	f.Add(slices.Concat(frame(frameOpen, 4, 0), frame(frameData, 4, 2, 'h', 'i'), frame(frameEndWrite, 4, 0), frame(frameClose, 4, 0)))
 	f.Fuzz(func(t *testing.T, wire []byte) {
-		mux := NewMux(bytes.NewReader(wire), io.Discard)
+		mux := NewMux(bytes.NewReader(wire), io.Discard, Daemon)
 		streams := []*Stream{mux.Control, mux.Stdin, mux.Stdout, mux.Stderr}
 		mux.Serve(func(stream *Stream) {
 			if streams = append(streams, stream); stream.id%2 == 0 {

@@ -8,7 +8,7 @@ import (
 
 // Banner names the protocol and its version. Raise the version with any change
 // to frames or messages: the daemon looks for this text in the init's binary.
-const Banner = "skilld-init-protocol/6;"
+const Banner = "skilld-init-protocol/7;"
 
 // What the daemon and the init must agree on about the container.
 const (
@@ -17,19 +17,26 @@ const (
 	TempDir      = "/tmp"
 	HomeDir      = TempDir + "/home"
 	SharedMemDir = "/dev/shm"
+	// EnvironmentsDir holds the dependencies that arrive over the stream.
+	EnvironmentsDir = "/skilld/environments"
+	// SessionDir, in a Place, stands for a session's files outside the workspace, whose paths
+	// begin with TempDir or SkillsDir.
+	SessionDir = "/"
 	// Threads is how many threads the init starts before any script, which
 	// could otherwise leave it none.
 	Threads = 12
 )
 
-// Message is one of this file's types. On the control stream, a container's life is:
+// Message is one of the types in this file and in session.go. On the control stream, a container's life is:
 //
 //	init:   Hello
-//	daemon: any of WarmUp, Sync, and Place followed by Entries; then Start
+//	daemon: any of WarmUp, Sync, and Place followed by Removes and Entries; then Start
 //	init:   Ready for each WarmUp and Sync
 //	init:   Exit; any of Entry, Deleted and Skipped; Collected; Done
 //
-// In place of Ready or Exit, the init may send Refused, and then runs nothing.
+// In a session, the changes to SessionDir, Collected and a State come before Done, and
+// the daemon then begins again. In place of Ready or Exit,
+// the init may send Refused, and then runs nothing.
 // A stream that the init opens starts with Lookup, answered by Ports, or with
 // Dial, after which it carries the connection's bytes.
 type Message interface{ code(c *codec) }
@@ -46,6 +53,9 @@ type Place struct{ Dir string }
 
 // Entry is a file, folder or link, without its hash. A file's bytes follow it.
 type Entry struct{ filetree.Entry }
+
+// Remove removes a path and all beneath it, if it exists.
+type Remove struct{ Path string }
 
 // Sync asks for a Ready.
 type Sync struct{}
@@ -71,12 +81,15 @@ type Start struct {
 	CollectBytes int64
 	// Links are there while the script runs.
 	Links []Link
+	// Command, if set, numbers a session's command. What it leaves running lasts, and so do its
+	// links. With no Argv, it only collects the changes.
+	Command int64
 }
 
 // Link is a symbolic link. Its path is absolute, or relative to where the script starts.
 type Link struct{ Path, Target string }
 
-// Exit says how the script ended. No process is left by then.
+// Exit says how the script ended. Outside a session, no process is left by then.
 type Exit struct {
 	// Code counts only when Signal is zero.
 	Code, Signal                          uint8
@@ -84,6 +97,8 @@ type Exit struct {
 	TimedOut, HitMemory, HitPids, HitDisk bool
 	Elapsed, CPUTime                      time.Duration
 	PeakMemory                            int64
+	// Unkept names a few of the files that a script with no session made outside the workspace.
+	Unkept []string
 }
 
 // Deleted names a path that is gone from the workspace.
@@ -118,12 +133,14 @@ func emptyMessages() []Message {
 	return []Message{
 		&Hello{}, &WarmUp{}, &Place{}, &Entry{}, &Sync{}, &Ready{}, &Refused{}, &Start{},
 		&Exit{}, &Deleted{}, &Skipped{}, &Collected{}, &Done{}, &Lookup{}, &Ports{}, &Dial{},
+		&Remove{}, &Inspect{}, &State{}, &Interrupt{}, &Kill{}, &Pause{}, &Read{},
 	}
 }
 
 func (m *Hello) code(c *codec)   { text(c, &m.Banner) }
 func (m *WarmUp) code(c *codec)  { list(c, &m.Argv, text) }
 func (m *Place) code(c *codec)   { text(c, &m.Dir) }
+func (m *Remove) code(c *codec)  { text(c, &m.Path) }
 func (*Sync) code(*codec)        {}
 func (*Ready) code(*codec)       {}
 func (m *Deleted) code(c *codec) { text(c, &m.Path) }
@@ -157,6 +174,7 @@ func (m *Start) code(c *codec) {
 		text(c, &link.Path)
 		text(c, &link.Target)
 	})
+	number(c, &m.Command)
 }
 
 func (m *Exit) code(c *codec) {
@@ -167,6 +185,7 @@ func (m *Exit) code(c *codec) {
 	number(c, &m.Elapsed)
 	number(c, &m.CPUTime)
 	number(c, &m.PeakMemory)
+	list(c, &m.Unkept, text)
 }
 
 func (m *Skipped) code(c *codec) {

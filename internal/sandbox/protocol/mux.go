@@ -1,7 +1,7 @@
 // Package protocol is what the daemon and the init say to each other over a container's one stream.
 //
 // mux.go and stream.go multiplex many streams over it, each with its own flow control. message.go
-// lists the messages on them, and codec.go encodes those. budget.go and skipped.go bound what a run
+// and session.go list the messages on them, and codec.go encodes those. budget.go and skipped.go bound what a run
 // may report.
 //
 // The init links this package and must stay static, so it cannot import net, as yamux does. Every
@@ -21,9 +21,9 @@ import (
 // A frame is a kind (1 byte), a stream (4) and a count (4), then that many
 // bytes if it is data.
 const (
-	frameData     = iota + 1
-	frameCredit   // the sender may send count more bytes
-	frameOpen     // from the init only
+	frameData   = iota + 1
+	frameCredit // the sender may send count more bytes
+	frameOpen
 	frameEndWrite // no more data comes
 	frameClose    // no more data comes, and none is read
 
@@ -48,8 +48,27 @@ const (
 	fixedStreams
 )
 
-// MaxStreams bounds the look-ups and connections that are open at once.
+// Side is one end of the stream. Its value is the top bits of the ids of the streams that it opens.
+type Side uint32
+
+// The sides.
+const (
+	Init   Side = 0
+	Daemon Side = 1 << 30
+
+	// renewed marks the standard streams of a session's later commands.
+	renewed  = 2 << 30
+	sideMask = 3 << 30
+)
+
+// MaxStreams bounds the streams that each side has opened and that are still in use.
 const MaxStreams = 64
+
+// opener is one side's streams.
+type opener struct {
+	permits chan struct{} // one for each that either side still holds
+	lastID  uint32
+}
 
 var (
 	// ErrProtocol means that the other side broke the protocol.
@@ -71,7 +90,7 @@ type Mux struct {
 	reader *bufio.Reader
 	// payload and frame grow with need, since most runs move little.
 	payload []byte
-	permits chan struct{} // one for each opened stream that either side still holds
+	side    Side
 	done    chan struct{}
 
 	writeMu sync.Mutex
@@ -80,28 +99,55 @@ type Mux struct {
 
 	mu      sync.Mutex
 	streams map[uint32]*Stream
-	lastID  uint32
-	err     error
+	openers map[Side]*opener
+	// stdio is what the ids of the current standard streams count from.
+	stdio uint32
+	err   error
 }
 
 // NewMux returns a multiplexer that reads from r and writes to w.
-func NewMux(r io.Reader, w io.Writer) *Mux {
+func NewMux(r io.Reader, w io.Writer, side Side) *Mux {
 	m := &Mux{
 		reader:  bufio.NewReaderSize(r, readAhead),
 		writer:  w,
-		permits: make(chan struct{}, MaxStreams),
+		side:    side,
 		done:    make(chan struct{}),
 		streams: map[uint32]*Stream{},
-		lastID:  fixedStreams - 1,
+		openers: map[Side]*opener{
+			Init:   {permits: make(chan struct{}, MaxStreams), lastID: fixedStreams - 1},
+			Daemon: {permits: make(chan struct{}, MaxStreams), lastID: uint32(Daemon)},
+		},
 	}
-	m.Control, m.Stdin = m.add(streamControl), m.add(streamStdin)
-	m.Stdout, m.Stderr = m.add(streamStdout), m.add(streamStderr)
+	m.Control = m.add(streamControl)
+	m.addStdio()
 	return m
+}
+
+func (m *Mux) addStdio() {
+	m.Stdin, m.Stdout, m.Stderr = m.add(m.stdio+streamStdin), m.add(m.stdio+streamStdout), m.add(m.stdio+streamStderr)
+}
+
+// RenewStdio ends the standard streams as Stop would, and makes new ones for a session's next
+// command. Both sides call it at each command's end, which costs no frame.
+func (m *Mux) RenewStdio() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, stream := range []*Stream{m.Stdin, m.Stdout, m.Stderr} {
+		delete(m.streams, stream.id)
+		stream.fail(ErrClosed)
+	}
+	m.stdio = (m.stdio + fixedStreams) | renewed
+	m.addStdio()
+}
+
+// isStdio reports whether an id is that of a standard stream, of any command.
+func isStdio(id uint32) bool {
+	return id&sideMask == renewed || id != streamControl && id < fixedStreams
 }
 
 // add registers a new stream. Once the multiplexer is shared, it needs m.mu.
 func (m *Mux) add(id uint32) *Stream {
-	stream := &Stream{mux: m, id: id, err: m.err}
+	stream := &Stream{mux: m, id: id, err: m.err, abandoned: make(chan struct{})}
 	stream.credit = stream.window()
 	stream.changed.L = &stream.mu
 	m.streams[id] = stream
@@ -132,11 +178,15 @@ func (m *Mux) deliver(accept func(*Stream)) error {
 		return m.accept(id, accept)
 	}
 	m.mu.Lock()
-	stream, known := m.streams[id], id <= m.lastID
+	stream, opener := m.streams[id], m.openers[Side(id&sideMask)]
+	known, replaced := opener != nil && id <= opener.lastID, isStdio(id) && id < m.stdio
 	m.mu.Unlock()
 	switch {
-	case stream == nil && known && kind != frameData:
+	case stream == nil && (known || replaced) && kind != frameData:
 		return nil // It was sent before the other side saw the stream close.
+	case replaced && count <= maxPayload:
+		_, err := m.reader.Discard(int(count))
+		return err
 	case stream == nil:
 		return violation("frame for stream %d, which is not open", id)
 	case kind != frameData:
@@ -152,27 +202,32 @@ func (m *Mux) deliver(accept func(*Stream)) error {
 }
 
 func (m *Mux) accept(id uint32, accept func(*Stream)) error {
+	opener := m.openers[Side(id&sideMask)]
+	if opener == nil || opener == m.openers[m.side] {
+		return violation("stream %d is not the other side's to open", id)
+	}
 	select {
-	case m.permits <- struct{}{}:
+	case opener.permits <- struct{}{}:
 	default:
 		return violation("more than %d streams", MaxStreams)
 	}
 	m.mu.Lock()
-	if id <= m.lastID {
+	if id <= opener.lastID {
 		m.mu.Unlock()
 		return violation("stream %d opened out of order", id)
 	}
-	m.lastID = id
+	opener.lastID = id
 	stream := m.add(id)
 	m.mu.Unlock()
 	accept(stream)
 	return nil
 }
 
-// Open starts a stream, and waits while MaxStreams are open. Only the init opens streams.
+// Open starts a stream, and waits while this side has MaxStreams open.
 func (m *Mux) Open() (*Stream, error) {
+	opener := m.openers[m.side]
 	select {
-	case m.permits <- struct{}{}:
+	case opener.permits <- struct{}{}:
 	case <-m.done:
 		return nil, m.Err()
 	}
@@ -180,21 +235,21 @@ func (m *Mux) Open() (*Stream, error) {
 	m.writeMu.Lock()
 	defer m.writeMu.Unlock()
 	m.mu.Lock()
-	m.lastID++
-	stream := m.add(m.lastID)
+	opener.lastID++
+	stream := m.add(opener.lastID)
 	m.mu.Unlock()
 	return stream, m.sendLocked(frameOpen, stream.id, 0, nil)
 }
 
 // forget frees a stream that both sides have closed.
 func (m *Mux) forget(id uint32) {
-	if id < fixedStreams {
+	if id == streamControl || isStdio(id) {
 		return
 	}
 	m.mu.Lock()
 	delete(m.streams, id)
 	m.mu.Unlock()
-	<-m.permits
+	<-m.openers[Side(id&sideMask)].permits
 }
 
 func (m *Mux) send(kind byte, id uint32, count int, payload []byte) error {
@@ -235,6 +290,9 @@ func (m *Mux) stop(cause error) {
 		stream.fail(m.err)
 	}
 }
+
+// Done is closed once the multiplexer has stopped.
+func (m *Mux) Done() <-chan struct{} { return m.done }
 
 // Err returns why the multiplexer stopped, or nil while it works.
 func (m *Mux) Err() error {

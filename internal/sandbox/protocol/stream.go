@@ -19,10 +19,11 @@ type Stream struct {
 	// ended and peerClosed record the other side's CloseWrite and Close.
 	ended, peerClosed, closed bool
 	err                       error
+	abandoned                 chan struct{}
 }
 
 func (s *Stream) window() int {
-	if s.id < streamStderr {
+	if s.id == streamControl || isStdio(s.id) && s.id%fixedStreams != streamStderr {
 		return bulkWindow
 	}
 	return window
@@ -55,6 +56,7 @@ func (s *Stream) signal(kind byte, count uint32) error {
 		s.ended = true
 	case kind == frameClose && !s.peerClosed:
 		s.peerClosed, bothClosed = true, s.closed
+		close(s.abandoned)
 	default:
 		s.mu.Unlock()
 		return violation("frame of kind %d and count %d on stream %d", kind, count, s.id)
@@ -158,6 +160,9 @@ func (s *Stream) sendData(payload []byte) error {
 	}
 	return s.mux.sendLocked(frameData, s.id, len(payload), payload)
 }
+
+// Abandoned is closed once the other side has closed the stream.
+func (s *Stream) Abandoned() <-chan struct{} { return s.abandoned }
 
 // CloseWrite ends this side's data cleanly.
 func (s *Stream) CloseWrite() error { return s.mux.send(frameEndWrite, s.id, 0, nil) }

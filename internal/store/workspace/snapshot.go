@@ -55,6 +55,12 @@ func (s *Store) Snapshot(ctx context.Context, tenant, name string) (Snapshot, er
 	return Snapshot{}, context.Cause(ctx)
 }
 
+// Revision returns a workspace's revision, and does not count as a use of it.
+func (s *Store) Revision(tenant, name string) (string, error) {
+	found, err := find(s.db.Latest(), tenant, name)
+	return found.String(), err
+}
+
 // Get returns the entry at a path and all beneath it, with their full paths,
 // or everything for "" and ".". The workspace and the path must exist.
 func (s *Store) Get(ctx context.Context, tenant, name, at string) (Snapshot, error) {

@@ -271,8 +271,13 @@ func TestPutRefusesBadInputAndLosesNothing(t *testing.T) {
 	for _, name := range []string{"src", "note/b", "../b", "/b"} {
 		refused(t, h.put("acme", "w", roomy, files{"fine": "x", name: "x"}), fault.InvalidPath)
 	}
-	for _, name := range []string{"", "a/b", "a b", "w\n", strings.Repeat("w", 129)} {
+	for _, name := range []string{"", "a/", "a b", "w\n", strings.Repeat("w", 129)} {
 		refused(t, h.put("acme", name, roomy, nil), fault.InvalidArgument)
+	}
+	// A caller cannot spell another user's workspace, or a session's files.
+	for _, name := range []string{"a/b", SessionFiles("w")} {
+		_, err := StoredName("", name)
+		refused(t, err, fault.InvalidArgument)
 	}
 	h.want("acme", "w", kept)
 }

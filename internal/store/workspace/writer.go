@@ -33,6 +33,7 @@ type Writer struct {
 	ended   bool
 	batch   *blob.Batch
 	added   []filetree.Entry
+	removed []string
 	staging staging
 	// failed is Add's first error. A commit without that entry would be half a change.
 	failed error
@@ -68,13 +69,13 @@ func (s *Store) awaitLock(ctx context.Context, tenant, name string) (unlock func
 		return nil, err
 	}
 	tooLong := fault.New(fault.QueueTimeout,
-		"other calls kept workspace %q busy: try again later, or use another workspace", name).Retry(time.Second)
+		"other calls kept workspace %q busy: try again later, or use another workspace", shown(name)).Retry(time.Second)
 	ctx, cancel := context.WithTimeoutCause(ctx, maxWait, tooLong)
 	defer cancel()
 	unlock, err = s.leases.Lock(ctx, lockName(tenant, name), maxWaiters)
 	if errors.Is(err, database.ErrContended) {
 		return nil, fault.New(fault.QueueFull,
-			"%d calls already wait for workspace %q: try again later, or use another workspace", maxWaiters, name).
+			"%d calls already wait for workspace %q: try again later, or use another workspace", maxWaiters, shown(name)).
 			Retry(time.Second)
 	}
 	return unlock, err
@@ -95,11 +96,25 @@ func (w *Writer) Add(entry filetree.Entry, content io.Reader) error {
 	return w.failed
 }
 
+// Remove has the commit begin by removing clean paths and all beneath them, where they exist.
+func (w *Writer) Remove(paths []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.removed = append(w.removed, paths...)
+}
+
 // Commit applies the added entries and then removes exactly the deleted paths,
 // as one durable step that creates the workspace if need be. On an error the
 // workspace is as it was. A writer commits once.
 func (w *Writer) Commit(ctx context.Context, deleted []string) (Info, error) {
 	return w.commit(ctx, func(_ bool, before filetree.Manifest) (filetree.Manifest, error) {
+		if len(w.removed) > 0 {
+			gone := w.removed
+			for _, name := range w.removed {
+				gone = appendPaths(gone, before.Under(name))
+			}
+			before = before.Apply(nil, gone)
+		}
 		return overlay(before, w.added).Apply(nil, deleted), nil
 	})
 }

@@ -104,14 +104,24 @@ func fileCases() []testCase {
 			}
 		}},
 		{"a prepared container serves only its key", func(t *testing.T, h Harness) {
-			h.Pool.Prepare(h.Spec, "mine", filetree.FromMap(map[string]string{"a": "private", "b": ""}), func() {})
+			tree := filetree.FromMap(map[string]string{"a": "private", "b": ""})
+			h.Pool.Prepare(h.Spec, "mine", tree, func() {})
 			expect.Eventually(t, "a container is prepared", func() bool { return h.Pool.Stats().Prepared == 1 })
+			// Only a container that has the files already can run this job.
+			job := Bash("cat a; rm b")
+			job.Workspace = filetree.Tree{Manifest: tree.Manifest, Open: func(filetree.Entry) (io.ReadCloser, error) { return nil, fault.ContentNotFound }}
+			lacksFiles := func() {
+				_, err := h.Try(t.Context(), job)
+				if !errors.Is(err, fault.ContentNotFound) {
+					t.Errorf("with the key %q, got %v", h.Key, err)
+				}
+				h.Prints(t, Bash("ls -A"), "")
+			}
 			h.Key = "other"
-			h.Prints(t, Bash("ls -A"), "")
+			lacksFiles()
 			h.Key = "mine"
-			ran := h.Prints(t, Bash("cat a; rm b"), "private")
-			sameList(t, "deleted", ran.Deleted, "b")
-			h.Prints(t, Bash("ls -A"), "")
+			sameList(t, "deleted", h.Prints(t, job, "private").Deleted, "b")
+			lacksFiles()
 		}},
 		{"a layer is there and read-only", layerIsThere},
 	}

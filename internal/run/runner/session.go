@@ -1,0 +1,152 @@
+package runner
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/skilld/skilld/internal/run/environment"
+	"github.com/skilld/skilld/internal/run/needs"
+	"github.com/skilld/skilld/internal/run/session"
+	"github.com/skilld/skilld/internal/sandbox"
+	"github.com/skilld/skilld/internal/store/workspace"
+)
+
+// streamUpTo is the size of packages that arrive over the stream sooner than a new container starts.
+// Larger ones are sent only to spare processes, since they take the session's memory.
+const streamUpTo = 32 << 20
+
+// enterSession waits for the session's turn, and makes its workspace the run's.
+func (r *run) enterSession(ctx context.Context, cancel context.CancelCauseFunc) (err error) {
+	if r.Session == "" {
+		return nil
+	}
+	waited := r.explainWait("waiting for the session: another command is running in it")
+	turn, err := r.parts.Sessions.Enter(ctx, session.Request{
+		Caller: r.Caller, Name: r.Session, Workspace: r.workspace, Cancel: cancel,
+	})
+	waited()
+	if err != nil {
+		return err
+	}
+	r.onEnd(turn.End)
+	r.workspace = turn.Workspace()
+	if !r.policy.Locked {
+		r.turn = turn
+		return nil
+	}
+	// Whatever runs in a session can take over whatever else does.
+	r.notice("this skill holds network or secrets, so it ran outside the session: " +
+		"it had the working folder, but not /tmp, HOME or the session's processes")
+	if !r.policy.AllowsSharedWorkspace() {
+		r.DiscardChanges = true
+		r.notice("the session did not keep its changes, since they could hold a secret")
+	}
+	return nil
+}
+
+// startsBackground matches the usual ways in which a shell, Python or Node leaves a process running.
+var startsBackground = regexp.MustCompile(`(?m)(^|[^&<>|])&(\s|\)|$)|\b(nohup|setsid|Popen\(|detached: *true)`)
+
+// prefersFullImage reports whether a command should have the full image though it may not need it.
+// A change of image would cost the session its processes, such as the server that a browser is to open.
+func (r *run) prefersFullImage() bool {
+	if r.turn == nil || r.parts.Full == nil {
+		return false
+	}
+	if container := r.turn.Container(); container != nil && container.Spec().Image == r.parts.Full.Name() {
+		return true
+	}
+	isShell := r.Program.Kind == Command && slices.Contains([]string{"bash", "sh"}, r.Program.Name)
+	return !r.turn.HasProcesses() && r.Program.isOwnCode() && slices.ContainsFunc(r.Args, func(arg string) bool {
+		// Elsewhere than in a shell, "&" is an operator.
+		return slices.ContainsFunc(startsBackground.FindAllString(arg, -1), func(match string) bool {
+			return isShell || !strings.Contains(match, "&")
+		})
+	})
+}
+
+// dropInstalled takes out of the caller's needs the Python modules that the session has installed itself.
+func (r *run) dropInstalled(ctx context.Context, own *needs.List) error {
+	isModule := func(need needs.Need) bool { return need.Kind == needs.PythonModule }
+	if r.turn == nil || own == nil || !slices.ContainsFunc(own.Needs, isModule) {
+		return nil
+	}
+	files, err := r.turn.Files(ctx)
+	if err != nil {
+		return err
+	}
+	defer files.Release()
+	installed := map[string]bool{}
+	for _, entry := range files.Tree.Manifest.Under(environment.UserBase[1:] + "/lib") {
+		if _, name, ok := strings.Cut(entry.Path, "/site-packages/"); ok && !strings.Contains(name, "/") {
+			installed[strings.TrimSuffix(name, ".py")] = true
+		}
+	}
+	own.Needs = slices.DeleteFunc(own.Needs, func(need needs.Need) bool { return isModule(need) && installed[need.Name] })
+	return nil
+}
+
+// fitSession keeps the session's container if it can serve the command, and then takes its limits.
+// Otherwise it retires that container.
+func (r *run) fitSession(ctx context.Context) error {
+	if r.turn == nil || r.turn.Container() == nil {
+		return nil
+	}
+	container, precious := r.turn.Container(), r.turn.HasProcesses()
+	have, want := container.Spec(), SpecFor(r.environment.Environment, r.policy)
+	asked, resized := r.Limits, r.policy
+	askedForSize := asked.Memory != 0 || asked.Disk != 0 || asked.Pids != 0 || asked.CPUs != 0
+	var change string
+	switch {
+	case have.Image != want.Image || have.Runtime != want.Runtime:
+		change = "another image"
+	case have.Size == want.Size:
+	case !have.Holds(want.Size), askedForSize && !precious,
+		resized.Resize(have.Memory, have.Disk, have.Pids, have.CPUs) != nil:
+		change = "other limits"
+	}
+	if own := want.Dependencies; change == "" && own != nil && own.Digest != have.DependenciesDigest() {
+		bytes, fits, err := container.CostToStream(ctx, own)
+		if err != nil {
+			return err
+		}
+		if !fits || bytes > streamUpTo && !precious {
+			change = "packages that the old one had no room for"
+		}
+	}
+	if change != "" {
+		r.turn.Retire(ctx, "a command needed a new container, with "+change)
+		return nil
+	}
+	r.policy, r.result.Limits = resized, resized.Limits
+	return nil
+}
+
+// runInSession runs the script in the session's container, and commits its changes.
+func (r *run) runInSession(ctx context.Context, container *sandbox.Session) error {
+	streamed := r.environment.InSession(container.Spec().Environment)
+	err := r.runIn(ctx, func(ctx context.Context, job sandbox.Job) (sandbox.Result, error) {
+		command := sandbox.Command{Job: job, SkillDigest: r.skill.Digest, Streamed: streamed}
+		return r.turn.Run(ctx, command, r.snapshot.Revision)
+	})
+	var next, committed *workspace.Snapshot
+	if err == nil {
+		next, err = r.commit(ctx)
+	}
+	if r.result.Committed {
+		committed = next
+	}
+	r.turn.Finish(committed)
+	if err == nil {
+		err = r.returnChanged(next)
+	}
+	if err != nil {
+		return err
+	}
+	if r.result.Session = r.turn.Report(); r.result.Session.NotKept != nil {
+		r.notice("the run's changes outside the working folder were not kept: %v", r.result.Session.NotKept)
+	}
+	return nil
+}

@@ -1,0 +1,262 @@
+// Package session owns sessions: a workspace, the files outside it such as /tmp and HOME, and the
+// processes that commands left running.
+//
+// All files are committed after each command, so a session with no process needs no container. Its
+// container waits in the pool, which removes it when it is idle or in the way, and the next command
+// gets a new one. Only a session with processes holds memory in the queue.
+//
+// manager.go lists, stops and expires sessions, whose rows records.go keeps. turn.go is one
+// command's use of a session, and settle.go decides what becomes of the container afterwards.
+// background.go watches the processes between commands. access.go reads files and forwards ports.
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/api/auth"
+	"github.com/skilld/skilld/internal/policy"
+	"github.com/skilld/skilld/internal/run/admission"
+	"github.com/skilld/skilld/internal/sandbox"
+	"github.com/skilld/skilld/internal/store/database"
+	"github.com/skilld/skilld/internal/store/workspace"
+)
+
+const (
+	maxWaiters = 128
+	maxWait    = 15 * time.Minute
+	// closeTimeout bounds the saving of the background processes' last changes when the daemon stops.
+	closeTimeout = 20 * time.Second
+)
+
+// Parts are what a Manager works with. All are required.
+type Parts struct {
+	// Policy is asked at each use, so that a reload applies.
+	Policy     func() *policy.Policy
+	Queue      *admission.Queue
+	Pool       *sandbox.Pool
+	Folder     *database.Folder
+	Workspaces *workspace.Store
+	Log        *zap.Logger
+}
+
+// Manager holds every tenant's sessions. It is safe for concurrent use.
+type Manager struct {
+	parts   Parts
+	workers sync.WaitGroup
+
+	// mu guards the maps, and the fields of each live session.
+	mu   sync.Mutex
+	live map[id]*live
+	// commands has the way to cancel each command that has its turn.
+	commands map[id]context.CancelCauseFunc
+	closed   bool
+}
+
+// id names a session. The name is a workspace.StoredName.
+type id struct{ tenant, name string }
+
+// live is a session that has a container.
+type live struct {
+	id
+	container *sandbox.Session
+	// state is as the last command or checkpoint found it.
+	state sandbox.State
+	// revision is that of the workspace in the container, or empty if it holds uncommitted changes.
+	revision string
+	// running means that a command has the container and has been given its files.
+	running bool
+	// used is when a caller last did anything, and forwards counts its open connections.
+	used     time.Time
+	forwards int
+
+	// These are set while there are processes.
+	releaseMemory func()
+	stopWatching  func()
+	// endReason says why skilld has killed the processes, until that is recorded.
+	endReason string
+}
+
+// New returns a manager, which must be closed before the pool.
+func New(parts Parts) *Manager {
+	return &Manager{parts: parts, live: map[id]*live{}, commands: map[id]context.CancelCauseFunc{}}
+}
+
+func idOf(caller auth.Identity, name string) (id, error) {
+	stored, err := workspace.StoredName(caller.User, name)
+	if err != nil {
+		return id{}, fault.New(fault.InvalidArgument,
+			`session name %.140q is not allowed: use 1 to 128 letters, digits, ".", "_" and "-"`, name)
+	}
+	return id{caller.Tenant, stored}, nil
+}
+
+// user returns the end user whose session it is, or nothing.
+func (i id) user() string {
+	user, _, _ := workspace.SplitName(i.name)
+	return user
+}
+
+// shortName undoes workspace.StoredName.
+func shortName(stored string) string {
+	_, name, _ := workspace.SplitName(stored)
+	return name
+}
+
+// lock waits for a session's turn, in order of arrival.
+func (m *Manager) lock(ctx context.Context, session id, waiters int) (unlock func(), err error) {
+	name := shortName(session.name)
+	ctx, cancel := context.WithTimeoutCause(ctx, maxWait, fault.New(fault.QueueTimeout,
+		"other commands kept session %q busy: try again later, or use another session", name).Retry(time.Second))
+	defer cancel()
+	unlock, err = m.parts.Folder.Leases.Lock(ctx, "session/"+session.tenant+"/"+session.name, waiters)
+	if errors.Is(err, database.ErrContended) {
+		return nil, fault.New(fault.QueueFull,
+			"%d commands already wait for session %q: try again later", waiters, name).Retry(time.Second)
+	}
+	return unlock, err
+}
+
+// liveOf returns a session's container and its state, or nil.
+func (m *Manager) liveOf(session id) *live {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.live[session]
+}
+
+// locked calls change with m.mu held.
+func (m *Manager) locked(change func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change()
+}
+
+// Info describes a session.
+type Info struct {
+	// Key is what sessions are ordered by.
+	Key                   string
+	User, Name, Workspace string
+	Created, Used         time.Time
+	// Running means that a command has its turn.
+	Running   bool
+	Processes []sandbox.Process
+}
+
+// List returns the sessions that a caller may see, by their stored names.
+func (m *Manager) List(ctx context.Context, caller auth.Identity) (infos []Info, err error) {
+	records, err := m.records(ctx, `WHERE tenant = ? ORDER BY name`, caller.Tenant)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, found := range records {
+		user, name, _ := workspace.SplitName(found.name)
+		info := Info{
+			Key: found.name, User: user, Name: name, Workspace: shortName(found.workspace),
+			Created: found.created, Used: found.used, Running: m.commands[found.id] != nil,
+		}
+		if l := m.live[found.id]; l != nil && l.container.Alive() {
+			info.Used, info.Processes = l.used, l.state.Processes
+		}
+		if (caller.User == "" || caller.User == user) && (info.Running || !m.expired(found, info.Processes)) {
+			infos = append(infos, info)
+		}
+	}
+	return infos, err
+}
+
+// Stop ends a session, and returns the name of its workspace, which stays.
+func (m *Manager) Stop(ctx context.Context, caller auth.Identity, name string) (string, error) {
+	found, err := m.find(caller, name)
+	if err != nil {
+		return "", err
+	}
+	m.locked(func() {
+		if cancel := m.commands[found.id]; cancel != nil {
+			cancel(fault.New(fault.Cancelled, "the session was stopped"))
+		}
+	})
+	unlock, err := m.lock(ctx, found.id, database.AnyWaiters)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	return shortName(found.workspace), m.remove(ctx, found.id)
+}
+
+// remove ends a session whose turn the caller has. What its processes wrote in the workspace is kept.
+func (m *Manager) remove(ctx context.Context, session id) error {
+	found, exists, err := m.read(session)
+	if err != nil || !exists {
+		return err
+	}
+	m.turnOf(found).Retire(ctx, "the session was stopped")
+	// The files go first, so that a crash cannot leave them to a later session of that name.
+	err = m.parts.Workspaces.Remove(ctx, session.tenant, workspace.SessionFiles(session.name))
+	if err != nil && !errors.Is(err, fault.WorkspaceNotFound) {
+		return err
+	}
+	return m.delete(ctx, session)
+}
+
+// expired reports whether a session has outlived its tenant's rules. A tenant that left the
+// configuration may be back, so its sessions stay.
+func (m *Manager) expired(session record, processes []sandbox.Process) bool {
+	tenant, err := m.parts.Policy().Tenant(session.tenant)
+	if err != nil {
+		return false
+	}
+	idle := len(processes) == 0 && time.Since(session.used) > tenant.Sessions.IdleExpiry
+	return idle || time.Since(session.created) > tenant.Sessions.Lifetime
+}
+
+// Expire removes the sessions that are past their lifetime or were idle too long.
+func (m *Manager) Expire(ctx context.Context) error { return m.expire(ctx, "") }
+
+func (m *Manager) expire(ctx context.Context, where string, args ...any) error {
+	records, err := m.records(ctx, where, args...)
+	for i := 0; i < len(records) && err == nil; i++ {
+		if !m.expired(records[i], nil) {
+			continue
+		}
+		unlock, busy := m.lock(ctx, records[i].id, 0)
+		if busy == nil {
+			_, _, err = m.readUnexpired(ctx, records[i].id)
+			unlock()
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("expire sessions: %w", err)
+	}
+	return nil
+}
+
+// readUnexpired reads the record of a session whose turn the caller has, and removes it if it has expired.
+func (m *Manager) readUnexpired(ctx context.Context, session id) (found record, exists bool, err error) {
+	if found, exists, err = m.read(session); exists && m.expired(found, m.turnOf(found).processes()) {
+		return record{}, false, m.remove(ctx, session)
+	}
+	return found, exists, err
+}
+
+// Close ends every process, and keeps the files that they wrote. No command may be in progress.
+func (m *Manager) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	m.locked(func() {
+		m.closed = true
+		for session := range m.live {
+			m.workers.Go(func() {
+				m.withTurn(ctx, session, func(t *Turn) { t.Retire(ctx, "the daemon was restarted") })
+				if l := m.liveOf(session); l != nil {
+					l.container.Close()
+				}
+			})
+		}
+	})
+	m.workers.Wait()
+}

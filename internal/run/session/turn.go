@@ -1,0 +1,297 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/api/auth"
+	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/policy"
+	"github.com/skilld/skilld/internal/sandbox"
+	"github.com/skilld/skilld/internal/sandbox/protocol"
+	"github.com/skilld/skilld/internal/store/workspace"
+)
+
+// useGranularity is how far a record's time of last use may lag, so that most commands need not write it.
+const useGranularity = time.Minute
+
+// Turn is the sole right to run a command in a session. Its holder calls Acquire, Run and Finish,
+// or none of them, and then End.
+type Turn struct {
+	m      *Manager
+	record record
+	// saved is the record as the database has it.
+	saved  record
+	rules  *policy.Tenant
+	unlock func()
+	// live is nil while the session has no container.
+	live   *live
+	report Report
+}
+
+// Report is what a command leaves of its session.
+type Report struct {
+	Started         bool
+	Processes, Lost []sandbox.Process
+	LostReason      string
+	// Written names some of the files that the command wrote outside the workspace.
+	Written []string
+	// NotKept says why those were not stored, if they were not.
+	NotKept error
+}
+
+// Request names the session that a command is for.
+type Request struct {
+	Caller auth.Identity
+	Name   string
+	// Workspace, if set, is the stored name of the workspace that the session must have.
+	Workspace string
+	// Cancel ends the command, should the session be stopped.
+	Cancel context.CancelCauseFunc
+}
+
+// Enter waits for a session's turn, and starts the session if there is none of that name.
+func (m *Manager) Enter(ctx context.Context, request Request) (*Turn, error) {
+	session, err := idOf(request.Caller, request.Name)
+	if err != nil {
+		return nil, err
+	}
+	unlock, err := m.lock(ctx, session, maxWaiters)
+	if err != nil {
+		return nil, err
+	}
+	found, started, err := m.findOrStart(ctx, session, request.Workspace)
+	if err != nil {
+		unlock()
+		return nil, err
+	}
+	t := m.turnOf(found)
+	t.unlock, t.report.Started = unlock, started
+	if time.Since(found.used) >= min(useGranularity, t.rules.Sessions.IdleExpiry/10) {
+		t.record.used = time.Now()
+	}
+	m.locked(func() { m.commands[session] = request.Cancel })
+	return t, nil
+}
+
+func (m *Manager) findOrStart(ctx context.Context, session id, wanted string) (_ record, started bool, err error) {
+	found, exists, err := m.readUnexpired(ctx, session)
+	switch {
+	case err != nil:
+		return found, false, err
+	case exists && wanted != "" && wanted != found.workspace:
+		return found, false, fault.New(fault.InvalidArgument,
+			"session %q works in workspace %q: leave the workspace out, or use another session",
+			shortName(session.name), shortName(found.workspace))
+	case exists:
+		return found, false, nil
+	}
+	tenant, err := m.parts.Policy().Tenant(session.tenant)
+	if err != nil {
+		return found, false, err
+	}
+	now := time.Now()
+	found = record{id: session, workspace: cmp.Or(wanted, session.name), created: now, used: now}
+	if err = m.create(ctx, found, tenant.Sessions.Count); errors.Is(err, fault.QuotaExceeded) {
+		if err = m.expire(ctx, `WHERE tenant = ?`, session.tenant); err == nil {
+			err = m.create(ctx, found, tenant.Sessions.Count)
+		}
+	}
+	return found, true, err
+}
+
+// turnOf returns the turn of a session whose lock the caller has.
+func (m *Manager) turnOf(found record) *Turn {
+	t := &Turn{m: m, record: found, saved: found, live: m.liveOf(found.id)}
+	var err error
+	if t.rules, err = m.parts.Policy().Tenant(found.tenant); err != nil {
+		t.rules = &policy.Tenant{} // it has left the configuration, and may keep nothing more
+	}
+	if t.Container() == nil {
+		t.lose(found.processes, "the session's container was lost, as when memory runs out or the daemon is killed")
+		t.live, t.record.processes = nil, nil
+	}
+	return t
+}
+
+// withTurn calls use with a session's turn, if the session is still there once that comes.
+func (m *Manager) withTurn(ctx context.Context, session id, use func(*Turn)) {
+	unlock, err := m.lock(ctx, session, maxWaiters)
+	if err != nil {
+		return
+	}
+	defer unlock()
+	if found, exists, _ := m.read(session); exists {
+		t := m.turnOf(found)
+		use(t)
+		t.save()
+	}
+}
+
+// Workspace returns the stored name of the session's workspace.
+func (t *Turn) Workspace() string { return t.record.workspace }
+
+// Container returns the session's container, or nil. Unless it has processes, it may be gone at any time.
+func (t *Turn) Container() *sandbox.Session {
+	if t.live == nil || !t.live.container.Alive() {
+		return nil
+	}
+	return t.live.container
+}
+
+// processes returns what runs, as far as the last command or checkpoint saw.
+func (t *Turn) processes() []sandbox.Process {
+	if t.Container() == nil {
+		return nil
+	}
+	return t.record.processes
+}
+
+// HasProcesses reports whether a new container would cost any.
+func (t *Turn) HasProcesses() bool { return len(t.processes()) > 0 }
+
+// HoldsMemory reports whether the container's memory is counted in the queue already.
+func (t *Turn) HoldsMemory() (holds bool) {
+	t.m.locked(func() { holds = t.live != nil && t.live.releaseMemory != nil })
+	return holds
+}
+
+// Files returns the session's files outside the workspace, as last committed.
+func (t *Turn) Files(ctx context.Context) (workspace.Snapshot, error) {
+	return t.m.parts.Workspaces.Snapshot(ctx, t.record.tenant, workspace.SessionFiles(t.record.name))
+}
+
+// Acquire returns the session's container, or if it has none, a new one of a spec.
+func (t *Turn) Acquire(ctx context.Context, spec sandbox.Spec, preparedKey string) (*sandbox.Session, error) {
+	m := t.m
+	if t.live != nil {
+		m.unwatch(t.live)
+		if t.live.container.Unpark() {
+			return t.live.container, nil
+		}
+		t.drop("the session's container was lost")
+	}
+	reserved, err := m.parts.Pool.Take(ctx, spec, preparedKey)
+	if err != nil {
+		return nil, err
+	}
+	container, err := reserved.KeepForSession(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l := &live{id: t.record.id, container: container, used: time.Now()}
+	t.live = l
+	m.locked(func() { m.live[l.id] = l })
+	m.workers.Go(func() {
+		<-container.Ended()
+		m.forget(l)
+	})
+	return container, nil
+}
+
+// Run runs a command on a revision of the workspace, and commits what it did outside the workspace.
+// That is kept even if the command is cancelled, since other processes depend on it.
+func (t *Turn) Run(ctx context.Context, command sandbox.Command, revision string) (sandbox.Result, error) {
+	m, l, lasting := t.m, t.live, context.WithoutCancel(ctx)
+	name := workspace.SessionFiles(t.record.name)
+	files, err := t.Files(lasting)
+	if err != nil {
+		command.DropNetwork()
+		return sandbox.Result{}, err
+	}
+	defer files.Release()
+	writer, err := m.parts.Workspaces.Begin(lasting, t.record.tenant, name, t.limits())
+	if err != nil {
+		command.DropNetwork()
+		return sandbox.Result{}, err
+	}
+	defer writer.End()
+
+	changes, beforeStart := 0, command.BeforeStart
+	command.Files = files.Tree
+	command.FilesChanged = func(entry filetree.Entry, content io.Reader) error {
+		changes++
+		t.noteWritten(entry)
+		_ = writer.Add(entry, content) // Commit reports the error
+		return nil
+	}
+	command.BeforeStart = func() {
+		m.locked(func() { l.running, l.revision = true, revision })
+		if beforeStart != nil {
+			beforeStart()
+		}
+	}
+	ended, err := l.container.Run(ctx, command)
+	if !l.container.Alive() {
+		return ended.Result, err
+	}
+	t.observe(ended.State)
+	if changes+len(ended.FilesDeleted) == 0 {
+		return ended.Result, err
+	}
+	if _, t.report.NotKept = writer.Commit(lasting, ended.FilesDeleted); t.report.NotKept == nil {
+		if next, err := t.Files(lasting); err == nil {
+			l.container.Committed(nil, &next.Tree.Manifest)
+			next.Release()
+		}
+	}
+	return ended.Result, err
+}
+
+func (t *Turn) limits() workspace.Limits {
+	return workspace.Limits{Workspace: t.rules.Workspace.Quota, Tenant: t.rules.Storage}
+}
+
+func (t *Turn) noteWritten(entry filetree.Entry) {
+	name := "/" + entry.Path
+	if entry.Kind != filetree.File || len(t.report.Written) == protocol.MaxOutside || protocol.IsIncidental(name) {
+		return
+	}
+	for parent := range filetree.Parents(entry.Path) {
+		if protocol.IsIncidental("/" + parent) {
+			return
+		}
+	}
+	t.report.Written = append(t.report.Written, name)
+}
+
+// Finish settles the container after Run, while the command still has its slot. The snapshot is the
+// workspace's if the command's changes were committed, and otherwise nil.
+func (t *Turn) Finish(committed *workspace.Snapshot) {
+	t.m.locked(func() { t.live.used = time.Now() })
+	t.settle(committed)
+}
+
+// Report returns what the command's result should say. No later result names the same losses.
+func (t *Turn) Report() *Report {
+	report := t.report
+	report.Processes, report.Lost, report.LostReason = t.record.processes, t.record.lost, t.record.lostReason
+	t.record.lost, t.record.lostReason = nil, ""
+	return &report
+}
+
+// End gives the turn to the next command.
+func (t *Turn) End() {
+	t.save()
+	t.m.locked(func() { delete(t.m.commands, t.record.id) })
+	t.unlock()
+}
+
+// save writes the record if it has changed. It holds no file, so a failure costs only a later message.
+func (t *Turn) save() {
+	now, before := t.record, t.saved
+	if now.used.Equal(before.used) && slices.Equal(now.processes, before.processes) && slices.Equal(now.lost, before.lost) {
+		return
+	}
+	if err := t.m.update(context.Background(), now); err != nil {
+		t.m.parts.Log.Warn("a session's record is out of date", zap.String("tenant", now.tenant), zap.Error(err))
+	}
+	t.saved = now
+}
