@@ -2,7 +2,6 @@ package skill
 
 import (
 	"iter"
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -10,10 +9,21 @@ import (
 
 const blackFlag = '🏴'
 
-// regionalFlag matches the only emoji that are spelt with tag characters: the flags
-// of England, Scotland and Wales. Other tags after a black flag are a hidden text.
-var regionalFlag = regexp.MustCompile(`^🏴\x{e0067}\x{e0062}` +
-	`(\x{e0065}\x{e006e}\x{e0067}|\x{e0073}\x{e0063}\x{e0074}|\x{e0077}\x{e006c}\x{e0073})\x{e007f}`)
+// flagLength returns the length of the flag of England, Scotland or Wales that a text starts
+// with, or zero. No other emoji is spelt with tag characters: other tags are a hidden text.
+func flagLength(text string) int {
+	const start, end = "🏴\U000e0067\U000e0062", "\U000e007f"
+	for _, flag := range []string{
+		start + "\U000e0065\U000e006e\U000e0067" + end,
+		start + "\U000e0073\U000e0063\U000e0074" + end,
+		start + "\U000e0077\U000e006c\U000e0073" + end,
+	} {
+		if strings.HasPrefix(text, flag) {
+			return len(flag)
+		}
+	}
+	return 0
+}
 
 // Visible drops the characters that a model reads and a person does not see, but for
 // those that scripts and emoji need. Control characters are left to Escape.
@@ -39,7 +49,7 @@ func hiddenIn(text string) iter.Seq2[int, rune] {
 		flagEnd := 0
 		for i, r := range text {
 			if r == blackFlag {
-				flagEnd = i + len(regionalFlag.FindString(text[i:]))
+				flagEnd = i + flagLength(text[i:])
 			}
 			if i >= flagEnd && invisible(r) {
 				next, _ := utf8.DecodeRuneInString(text[i+utf8.RuneLen(r):])
