@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	// maxForwarded bounds the connections at once. Later ones wait in the listener's backlog.
-	maxForwarded = 64
+	// maxForwarded bounds the connections at once. Later ones wait in the listener's backlog. It is
+	// below the daemon's bound for a session, which refuses, and which the reading of files shares.
+	maxForwarded = 32
 	// forwardDialTimeout bounds the wait for a daemon that does not answer.
 	forwardDialTimeout = 30 * time.Second
 	// forwardDrainTimeout is how long a program has to close its side, once the port has closed its own.
