@@ -1,23 +1,34 @@
-"""A real daemon, built by `make build`, and a loopback site from which it can install."""
+"""A real daemon, built by `make build`, and the fixtures around it."""
 
 import contextlib
-import functools
-import http.server
 import json
 import os
+import re
 import socket
-import ssl
 import subprocess
 import tempfile
-import threading
 import time
 from pathlib import Path
 
 import pytest
+import remote
 
 import skilld
 
-PROGRAMS = Path(__file__).parents[3] / "bin"
+pytest.register_assert_rewrite("story")
+import story  # noqa: E402
+
+CHECKOUT = Path(__file__).parents[3]
+PROGRAMS = CHECKOUT / "bin"
+
+
+def examples(page):
+    """Returns the Python blocks of one of the checkout's pages."""
+    return re.findall("```python\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL)
+
+
+def shell(conversation, code):
+    return conversation.call("run_skill_script", {"skill_id": "shell", "script": "run.sh", "args": [code]})
 
 
 def wait_for(condition, what):
@@ -35,8 +46,9 @@ class Daemon:
         self.address = f"unix://{folder}/a b#%41?.sock"
         self.folder = folder
         (folder / "skilld.yaml").write_text(json.dumps({
-            **config, "listen": [self.address, *config.get("listen", ())], "data_dir": str(folder / "data"),
-            "skills_sh": {"enabled": False}, "pool": {"min": 1}, "log": {"level": "warn"}, "shutdown_grace": "1s",
+            "skills_sh": {"enabled": False}, **config,
+            "listen": [self.address, *config.get("listen", ())], "data_dir": str(folder / "data"),
+            "pool": {"min": 1}, "log": {"level": "warn"}, "shutdown_grace": "1s",
         }))
 
     def start(self):
@@ -61,11 +73,12 @@ class Daemon:
     def token(self, tenant, *flags):
         return self.ctl("token", "create", "--tenant", tenant, *flags)["token"]
 
-    def upload(self, name, script='eval "$1"', tenant="default"):
+    def upload(self, name, script='eval "$1"', tenant="default", frontmatter=""):
         """Installs or replaces a skill whose run.sh, by default, runs its argument."""
         folder = self.folder / "uploads" / name
         (folder / "scripts").mkdir(parents=True, exist_ok=True)
-        (folder / "SKILL.md").write_text(f"---\nname: {name}\ndescription: Does {name} things.\n---\nRun run.sh.\n")
+        frontmatter += f"name: {name}\ndescription: Does {name} things.\n"
+        (folder / "SKILL.md").write_text(f"---\n{frontmatter}---\nRun run.sh.\n")
         (folder / "scripts/run.sh").write_text(script)
         self.ctl("--tenant", tenant, "install", folder)
 
@@ -97,7 +110,7 @@ def certificates(tmp_path_factory):
     """A folder with NAME.crt and NAME.key for ca, and for the server and the agent that it signed."""
     folder = tmp_path_factory.mktemp("certificates")
     signed = ["-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
-    names = ["-addext", "subjectAltName=DNS:skills.example,IP:127.0.0.1"]
+    names = ["-addext", "subjectAltName=DNS:skills.example,DNS:git.example,IP:127.0.0.1"]
     for name, more in {"ca": [], "stranger": [], "server": signed + names, "agent": signed}.items():
         subprocess.run(
             ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc",
@@ -107,33 +120,29 @@ def certificates(tmp_path_factory):
     return folder
 
 
-class Site(http.server.SimpleHTTPRequestHandler):
-    """Serves a folder. A request under /stalled/ gets no answer until its sender leaves."""
-
-    def do_GET(self):
-        if not self.path.startswith("/stalled/"):
-            return super().do_GET()
-        self.server.stalled.set()
-        with contextlib.suppress(OSError):
-            self.rfile.read()
-        self.server.abandoned.set()
+@pytest.fixture(scope="session")
+def site(certificates, tmp_path_factory):
+    with remote.site(tmp_path_factory.mktemp("site"), certificates) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
-def site(certificates, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
-    (folder / "greeter").mkdir()
-    (folder / "greeter/SKILL.md").write_text("---\nname: greeter\ndescription: Greets a person.\n---\nSay hello.\n")
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificates / "server.crt", certificates / "server.key")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Site, directory=folder)) as server:
-        server.socket = tls.wrap_socket(server.socket, server_side=True)
-        server.stalled, server.abandoned = threading.Event(), threading.Event()
-        thread = threading.Thread(target=server.serve_forever)
-        thread.start()
+def directory():
+    with remote.serving(remote.Directory) as server:
         yield server
-        server.shutdown()
-        thread.join()
+
+
+@pytest.fixture
+def scripted(daemon, monkeypatch):
+    """A model that follows the story, and to which OpenAI's client sends its requests."""
+    interfaces = [name for _, name in socket.if_nameindex()]
+    assert interfaces == ["lo"], "a framework may call its maker: run this through `make test-frameworks`"
+    with remote.serving(remote.Model) as server:
+        server.replies, server.requests = list(story.REPLIES), []
+        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", "scripted")
+        yield server
+    daemon.ctl("remove", "badge")
 
 
 @pytest.fixture(scope="session")
@@ -143,15 +152,16 @@ def tcp_address():
 
 
 @pytest.fixture(scope="session")
-def daemon(certificates, site, tcp_address):
+def daemon(certificates, site, directory, tcp_address):
     ca, cert, key = (str(certificates / name) for name in ("ca.crt", "server.crt", "server.key"))
     with running({
         "listen": [tcp_address],
         "tls": {"cert": cert, "key": key, "client_ca": ca},
-        "hosts": {"skills.example": f"127.0.0.1:{site.server_port}"},
-        "fetch": {"ca_file": ca},
+        "hosts": dict.fromkeys(["skills.example", "git.example"], f"127.0.0.1:{site.server_port}"),
+        "fetch": {"ca_file": ca, "github_url": "https://git.example"},
+        "skills_sh": {"url": f"http://127.0.0.1:{directory.server_port}"},
         "tenants": {
-            "default": {"install": {"sources": ["skills.example/*"], "upload": True}},
+            "default": {"install": {"sources": ["skills.example/*", "git.example/*"], "upload": True}},
             "acme": {"certificates": [{"common_name": "agent"}]},
             "empty": {},
             "slow": {"rate": {"per_second": 0.01, "burst": 1}},

@@ -50,6 +50,8 @@ def test_tls_with_a_token_or_a_certificate(daemon, tcp_address, certificates, tm
     ("unix://", {}, "HOST:PORT"),
     ("localhost:1", {"token": "Bearer x"}, "token"),
     ("localhost:1", {"tenant": "два"}, "tenant"),
+    ("localhost:1", {"user": ""}, "user"),
+    ("localhost:1", {"user": "a,b"}, "user"),
     ("localhost:1", {"ca_file": "absent.pem"}, "absent.pem"),
     ("localhost:1", {"ca_file": os.devnull}, "no certificate"),
     ("localhost:1", {"key_file": os.devnull}, "cert_file"),

@@ -5,14 +5,10 @@ import base64
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from conftest import shell, wait_for
+from remote import PIXEL
 
 import skilld
-
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
-
-
-def shell(conversation, code):
-    return conversation.call("run_skill_script", {"skill_id": "shell", "script": "run.sh", "args": [code]})
 
 
 def workspaces(daemon):
@@ -66,6 +62,7 @@ def test_a_state_resumes_the_workspace_and_versions(daemon, client, conversation
     daemon.upload("resumed", "echo replaced")
     resumed = skilld.SkillsToolkit(skilld.Conversation(client, state=conversation.state))
     assert "from before" in resumed.run_skill_script("resumed", "run.sh")
+    assert resumed.conversation.read("note.txt") == b"from before"
     with pytest.raises(skilld.InvalidArgumentError):
         skilld.Conversation(client, state=conversation.state, workspace="another")
 
@@ -75,6 +72,7 @@ def test_a_result_has_data_and_images(conversation):
     assert result.failure_reason is None
     assert result.structured["exit_code"] == 3
     assert result.images == [skilld.Image("image/png", base64.b64decode(PIXEL))]
+    assert result.files == [skilld.FileLink("dot.png", len(result.images[0].data), "image/png")]
 
 
 @pytest.mark.parametrize("name, arguments", [("load_skill", '{"skill_id": '), ("no_such_tool", "{}")])
@@ -96,3 +94,57 @@ def test_the_prompt_has_the_catalog_within_its_budget(daemon, conversation):
     assert cut.count("<skill>") < whole.count("<skill>")
     with skilld.Client(daemon.address, tenant="empty") as client, skilld.Conversation(client) as empty:
         assert empty.prompt() == ""
+
+
+def test_an_async_conversation_pins_loads_made_side_by_side(daemon, monkeypatch):
+    monkeypatch.setenv("SKILLD_ADDR", daemon.address)
+    names = [f"gathered-{number}" for number in range(4)]
+    for name in names:
+        daemon.upload(name, "echo first-version")
+
+    async def main():
+        conversation = skilld.AsyncConversation()
+        with pytest.raises(skilld.InvalidArgumentError, match="await it"):
+            conversation.tools
+        async with await conversation:
+            assert "<name>gathered-0</name>" in await conversation.prompt("gathered-0")
+            loads = [asyncio.create_task(conversation.call("load_skill", {"skill_id": name})) for name in names * 2]
+            await asyncio.sleep(0)
+            loads.pop(1).cancel()  # which must not hold up those behind it
+            await asyncio.gather(*loads)
+            for name in names:
+                daemon.upload(name, "echo second-version")
+                result = await conversation.call("run_skill_script", {"skill_id": name, "script": "run.sh"})
+                assert "first-version" in result.text
+            await conversation.upload("note.txt", b"")
+            assert conversation.workspace in workspaces(daemon)
+        assert conversation.workspace not in workspaces(daemon)
+
+    asyncio.run(main())
+
+
+def test_cancelling_a_task_ends_its_script(daemon, client):
+    async def main():
+        async with skilld.AsyncConversation(client) as conversation:
+            run = asyncio.create_task(shell(conversation, "sleep 50; touch finished"))
+            await asyncio.to_thread(wait_for, daemon.live_runs, "the run")
+            run.cancel()
+            await asyncio.to_thread(wait_for, lambda: not daemon.live_runs(), "the run's end")
+            assert await conversation.list_files() == []
+
+    asyncio.run(main())
+
+
+def test_a_blocking_call_works_inside_an_event_loop(conversation):
+    async def main():
+        return shell(conversation, "echo $((6 * 7))")
+
+    assert "42" in asyncio.run(main()).text
+
+
+def test_tools_have_their_schemas(conversation):
+    run = {tool.name: tool for tool in conversation.tools}["run_skill_script"]
+    assert run.input_schema["required"] == ["skill_id", "script"] and run.destructive and not run.read_only
+    assert "exit_code" in run.output_schema["properties"]
+    run.input_schema.clear()
+    assert all(tool.input_schema for tool in conversation.tools)

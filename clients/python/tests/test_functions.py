@@ -4,22 +4,20 @@ import asyncio
 import copy
 import importlib.resources
 import inspect
-import json
-import re
 import typing
-from pathlib import Path
 
 import pydantic
 import pytest
+from remote import PIXEL
 
 import skilld
 
 
 def test_functions_match_the_daemons_tools(conversation, skills, search):
     functions = {function.__name__: function for function in [*skills, *search]}
-    assert sorted(functions) == sorted(tool.name for tool in conversation._tools)
-    for tool in conversation._tools:
-        function, schema = functions[tool.name], json.loads(tool.input_schema_json)
+    assert sorted(functions) == sorted(tool.name for tool in conversation.tools)
+    for tool in conversation.tools:
+        function, schema = functions[tool.name], tool.input_schema
         assert inspect.isfunction(function) and copy.deepcopy(function) is function
         assert inspect.iscoroutinefunction(function) == (function in search.tools)
         assert function.__doc__.startswith(tool.description)
@@ -34,9 +32,9 @@ def test_functions_match_the_daemons_tools(conversation, skills, search):
         assert list(derived["properties"]) == list(schema["properties"])
         for name, field in schema["properties"].items():
             assert f"\n    {name}: {field['description']}" in function.__doc__
-            # AG2 marks the hint in place, and then reads the mark from the signature.
             assert hints[name] is parameters[name].annotation
-            assert hints[name].__metadata__ == (field["description"],)
+            # AG2 would evaluate a description in Annotated as a type's name.
+            assert typing.get_origin(hints[name]) is not typing.Annotated
             for keyword in ("type", "items", "enum", "default"):
                 assert derived["properties"][name].get(keyword) == field.get(keyword), (tool.name, name, keyword)
 
@@ -56,6 +54,16 @@ def test_load_and_run(skills):
     assert "Run run.sh." in skills.load_skill("shell")
     words = ['printf "[%s]" "${@:2}"; cat', "a b", "$(id)", "Привет", ""]
     assert "[a b][$(id)][Привет][]from stdin" in skills.run_skill_script("shell", "run.sh", words, stdin="from stdin")
+
+
+def test_run_code_takes_its_released_positions(skills):
+    assert "from stdin" in skills.run_code("shell", "bash", "cat", "from stdin", 30)
+
+
+def test_a_functions_text_carries_pictures_and_files(skills):
+    text = skills.run_skill_script("shell", "run.sh", [f"base64 -d >dot.png <<<{PIXEL}"])
+    assert [image.data_url for image in text.images] == ["data:image/png;base64," + PIXEL]
+    assert [file.path for file in text.files] == ["dot.png"]
 
 
 def test_search_install_and_load_on_several_loops(skills, search):
@@ -100,13 +108,3 @@ def test_a_token_gets_only_the_tools_of_its_scopes(daemon):
             search.install_skill
         assert not hasattr(skilld.SkillsToolkit(conversation), "run_skill_script")
         conversation.close()
-
-
-def test_the_manuals_first_example(daemon, monkeypatch, capsys):
-    repository = Path(__file__).parents[3]
-    daemon.ctl("install", repository / "examples/skills/csv-chart")
-    monkeypatch.setenv("SKILLD_ADDR", daemon.address)
-    exec(re.search("```python\n(.*?)```", (repository / "docs/api.md").read_text(), re.DOTALL)[1], {})
-    printed = capsys.readouterr().out
-    for shown in ("<name>csv-chart</name>", "Exit code 0", "cat: 4\nhen: 2\n", 'Wrote "legs.png"'):
-        assert shown in printed

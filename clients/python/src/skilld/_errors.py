@@ -31,6 +31,10 @@ class InvalidArgumentError(SkilldError):
     """The same call will never succeed."""
 
 
+class NotFoundError(SkilldError):
+    """The skill, file, workspace or session does not exist."""
+
+
 class UnauthenticatedError(SkilldError):
     """Credentials are missing, unknown, expired or revoked."""
 
@@ -53,6 +57,7 @@ class RunLostError(SkilldError):
 
 _BY_CODE: Mapping[str, type[SkilldError]] = {
     "INVALID_ARGUMENT": InvalidArgumentError,
+    "NOT_FOUND": NotFoundError,
     "UNAUTHENTICATED": UnauthenticatedError,
     "PERMISSION_DENIED": PermissionDeniedError,
     "RESOURCE_EXHAUSTED": ResourceExhaustedError,
@@ -90,7 +95,7 @@ def from_rpc(error: grpc.RpcError, address: str, *, may_run: bool) -> SkilldErro
     if code == "UNAUTHENTICATED":
         return UnauthenticatedError(f"{cause}: check the token", code)
     if code == "UNIMPLEMENTED":
-        return SkilldError(f"the server at {address} has no tools: check the address, or upgrade skilld")
+        return SkilldError(f"the server at {address} does not know this call: check the address, or upgrade skilld")
     if code in ("DEADLINE_EXCEEDED", "CANCELLED"):
         return SkilldError(f"the call ended before the daemon at {address} answered: {cause}", code)
     return SkilldError(f"the call failed: {cause}")

@@ -1,59 +1,81 @@
 """Turns the daemon's description of a tool into a function that agent frameworks can read."""
 
 import inspect
-import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from types import GenericAlias
-from typing import Annotated, Any, Literal, Optional
+from typing import Any, Literal, Optional
 
-from skilld._conversation import Conversation
-from skilld.v1 import tool_service_pb2 as api
+from skilld._conversation import BaseConversation
+from skilld._tools import FileLink, Image, Tool, ToolResult
+from skilld._waiting import block
 
 _SCALARS = {"string": str, "integer": int, "number": float, "boolean": bool}
 
+# run_code was released with skill_id first, which is now optional and so cannot lead a signature.
+_RELEASED_POSITIONS = {"run_code": ("skill_id", "language", "code", "stdin", "timeout_seconds")}
 
-def blocking(conversation: Conversation, tool: api.Tool) -> Callable[..., str]:
+
+class ToolText(str):
+    """What a toolkit's function returns: the text for the model, with the result's pictures and files."""
+
+    images: Sequence[Image] = ()
+    files: Sequence[FileLink] = ()
+
+
+def blocking(conversation: BaseConversation, tool: Tool) -> Callable[..., ToolText]:
     """Returns a function that calls the tool, and waits for its text."""
     signature = _signature(tool)
 
-    def function(*args: Any, **kwargs: Any) -> str:
-        return conversation.call(tool.name, _arguments(signature, args, kwargs)).text
+    def function(*args: Any, **kwargs: Any) -> ToolText:
+        return _text(block(conversation._call(tool.name, _arguments(tool, signature, args, kwargs))))
 
     _describe(function, tool, signature)
     return function
 
 
-def awaitable(conversation: Conversation, tool: api.Tool) -> Callable[..., Awaitable[str]]:
+def awaitable(conversation: BaseConversation, tool: Tool) -> Callable[..., Awaitable[ToolText]]:
     """Returns an async function that calls the tool."""
     signature = _signature(tool)
 
-    async def function(*args: Any, **kwargs: Any) -> str:
-        return (await conversation._call_async(tool.name, _arguments(signature, args, kwargs))).text
+    async def function(*args: Any, **kwargs: Any) -> ToolText:
+        return _text(await conversation._call(tool.name, _arguments(tool, signature, args, kwargs)))
 
     _describe(function, tool, signature)
     return function
 
 
-def _arguments(signature: inspect.Signature, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+def _text(result: ToolResult) -> ToolText:
+    text = ToolText(result.text)
+    text.images, text.files = result.images, result.files
+    return text
+
+
+def _arguments(tool: Tool, signature: inspect.Signature, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    names = _RELEASED_POSITIONS.get(tool.name, tuple(signature.parameters))
+    if len(args) > len(names):
+        raise TypeError(f"{tool.name} takes at most {len(names)} positional arguments")
+    # LangChain, when it reads a plain function, gives the model this name for a parameter named args.
+    if "v__args" in kwargs:
+        kwargs["args"] = kwargs.pop("v__args")
     # Keywords come from the model. They pass unchecked, so that the daemon explains any mistake to it.
-    return dict(**signature.bind_partial(*args).arguments, **kwargs)
+    return dict(**dict(zip(names, args)), **kwargs)
 
 
-def _signature(tool: api.Tool) -> inspect.Signature:
-    """Builds a function's signature from a tool's input schema."""
-    schema = json.loads(tool.input_schema_json)
+def _signature(tool: Tool) -> inspect.Signature:
+    """Builds a function's signature from a tool's input schema.
+
+    The descriptions go into the docstring alone: AG2 would evaluate one in `Annotated` as a type's name.
+    """
+    schema = tool.input_schema
+    by_keyword = tool.name in _RELEASED_POSITIONS
+    kind = inspect.Parameter.KEYWORD_ONLY if by_keyword else inspect.Parameter.POSITIONAL_OR_KEYWORD
     required, optional = [], []
     for name, field in schema.get("properties", {}).items():
-        kind = _type(field)
-        if name not in schema.get("required", ()) and "default" not in field:
-            kind = Optional[kind]
-        # AG2 reads a parameter's description from here, and others from the docstring.
-        annotation = Annotated[kind, field["description"]]  # type: ignore[valid-type]
-        parameter = inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=annotation)
         if name in schema.get("required", ()):
-            required.append(parameter)
+            required.append(inspect.Parameter(name, kind, annotation=_type(field)))
         else:
-            optional.append(parameter.replace(default=field.get("default")))
+            annotation = _type(field) if "default" in field else Optional[_type(field)]
+            optional.append(inspect.Parameter(name, kind, annotation=annotation, default=field.get("default")))
     return inspect.Signature(required + optional, return_annotation=str)
 
 
@@ -65,9 +87,9 @@ def _type(field: Mapping[str, Any]) -> Any:
     return _SCALARS.get(str(field.get("type")), Any)
 
 
-def _describe(function: Any, tool: api.Tool, signature: inspect.Signature) -> None:
+def _describe(function: Any, tool: Tool, signature: inspect.Signature) -> None:
     """Gives a function the tool's name, docstring and annotations, which frameworks read."""
-    fields = json.loads(tool.input_schema_json).get("properties", {})
+    fields = tool.input_schema.get("properties", {})
     function.__name__ = function.__qualname__ = tool.name
     function.__doc__ = tool.description
     if fields:

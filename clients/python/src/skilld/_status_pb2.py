@@ -13,7 +13,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14skilld/_status.proto\x12\rskilld.python\"b\n\x06Status\x12-\n\x07\x64\x65tails\x18\x03 \x03(\x0b\x32\x1c.skilld.python.Status.Detail\x1a)\n\x06\x44\x65tail\x12\x10\n\x08type_url\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c\"\x96\x01\n\tErrorInfo\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0e\n\x06\x64omain\x18\x02 \x01(\t\x12\x38\n\x08metadata\x18\x03 \x03(\x0b\x32&.skilld.python.ErrorInfo.MetadataEntry\x1a/\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"o\n\tRetryInfo\x12\x36\n\x0bretry_delay\x18\x01 \x01(\x0b\x32!.skilld.python.RetryInfo.Duration\x1a*\n\x08\x44uration\x12\x0f\n\x07seconds\x18\x01 \x01(\x03\x12\r\n\x05nanos\x18\x02 \x01(\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14skilld/_status.proto\x12\x0eskilld.clients\"c\n\x06Status\x12.\n\x07\x64\x65tails\x18\x03 \x03(\x0b\x32\x1d.skilld.clients.Status.Detail\x1a)\n\x06\x44\x65tail\x12\x10\n\x08type_url\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c\"\x97\x01\n\tErrorInfo\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0e\n\x06\x64omain\x18\x02 \x01(\t\x12\x39\n\x08metadata\x18\x03 \x03(\x0b\x32\'.skilld.clients.ErrorInfo.MetadataEntry\x1a/\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"p\n\tRetryInfo\x12\x37\n\x0bretry_delay\x18\x01 \x01(\x0b\x32\".skilld.clients.RetryInfo.Duration\x1a*\n\x08\x44uration\x12\x0f\n\x07seconds\x18\x01 \x01(\x03\x12\r\n\x05nanos\x18\x02 \x01(\x05\x62\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'skilld._status_pb2', globals())
@@ -22,16 +22,16 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _ERRORINFO_METADATAENTRY._options = None
   _ERRORINFO_METADATAENTRY._serialized_options = b'8\001'
-  _STATUS._serialized_start=39
-  _STATUS._serialized_end=137
-  _STATUS_DETAIL._serialized_start=96
-  _STATUS_DETAIL._serialized_end=137
-  _ERRORINFO._serialized_start=140
-  _ERRORINFO._serialized_end=290
-  _ERRORINFO_METADATAENTRY._serialized_start=243
-  _ERRORINFO_METADATAENTRY._serialized_end=290
-  _RETRYINFO._serialized_start=292
-  _RETRYINFO._serialized_end=403
-  _RETRYINFO_DURATION._serialized_start=361
-  _RETRYINFO_DURATION._serialized_end=403
+  _STATUS._serialized_start=40
+  _STATUS._serialized_end=139
+  _STATUS_DETAIL._serialized_start=98
+  _STATUS_DETAIL._serialized_end=139
+  _ERRORINFO._serialized_start=142
+  _ERRORINFO._serialized_end=293
+  _ERRORINFO_METADATAENTRY._serialized_start=246
+  _ERRORINFO_METADATAENTRY._serialized_end=293
+  _RETRYINFO._serialized_start=295
+  _RETRYINFO._serialized_end=407
+  _RETRYINFO_DURATION._serialized_start=365
+  _RETRYINFO_DURATION._serialized_end=407
 # @@protoc_insertion_point(module_scope)

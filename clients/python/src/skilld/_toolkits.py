@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 from skilld import _functions
 from skilld._conversation import Conversation
+from skilld._functions import ToolText
 
 _Text = TypeVar("_Text")
 
-_SEARCH_TOOLS = ("search_skills", "install_skill")
+SEARCH_TOOLS = ("search_skills", "install_skill")
 
 
 class _LoadSkill(Protocol):
-    def __call__(self, skill_id: str) -> str:
+    def __call__(self, skill_id: str) -> ToolText:
         ...
 
 
@@ -26,17 +27,17 @@ class _RunSkillScript(Protocol):
         timeout_seconds: int | None = ...,
         as_module: bool | None = ...,
         in_skill_folder: bool | None = ...,
-    ) -> str:
+    ) -> ToolText:
         ...
 
 
 class _SearchSkills(Protocol):
-    async def __call__(self, query: str, limit: int = ...) -> str:
+    async def __call__(self, query: str, limit: int = ...) -> ToolText:
         ...
 
 
 class _InstallSkill(Protocol):
-    async def __call__(self, skill_id: str) -> str:
+    async def __call__(self, skill_id: str) -> ToolText:
         ...
 
 
@@ -58,7 +59,7 @@ class _Toolkit(Generic[_Text]):
             raise AttributeError(f"{type(self).__name__} has no {name}: this caller's scopes and policy give {offered}")
 
 
-class SkillsToolkit(_Toolkit[str]):
+class SkillsToolkit(_Toolkit[ToolText]):
     """The tools that use installed skills: `load_skill`, `run_skill_script`, and those for files and own code.
 
     Each is an attribute, and is in `tools`, if the daemon offers it to this caller. It blocks until
@@ -70,20 +71,20 @@ class SkillsToolkit(_Toolkit[str]):
 
     load_skill: _LoadSkill
     run_skill_script: _RunSkillScript
-    list_skills: Callable[..., str]
-    read_skill_resource: Callable[..., str]
-    list_workspace_files: Callable[..., str]
-    read_workspace_file: Callable[..., str]
-    write_workspace_file: Callable[..., str]
-    run_code: Callable[..., str]
+    list_skills: Callable[..., ToolText]
+    read_skill_resource: Callable[..., ToolText]
+    list_workspace_files: Callable[..., ToolText]
+    read_workspace_file: Callable[..., ToolText]
+    write_workspace_file: Callable[..., ToolText]
+    run_code: Callable[..., ToolText]
 
     def __init__(self, conversation: Conversation | None = None) -> None:
         conversation = conversation or Conversation()
-        tools = [tool for tool in conversation._tools if tool.name not in _SEARCH_TOOLS]
+        tools = [tool for tool in conversation.tools if tool.name not in SEARCH_TOOLS]
         super().__init__(conversation, [_functions.blocking(conversation, tool) for tool in tools])
 
 
-class SkillSearchToolkit(_Toolkit[Awaitable[str]]):
+class SkillSearchToolkit(_Toolkit[Awaitable[ToolText]]):
     """The tools that get more skills, as async functions: `search_skills` and `install_skill`.
 
     Each is an attribute, and is in `tools`, if the daemon offers it to this caller. They work on
@@ -98,5 +99,5 @@ class SkillSearchToolkit(_Toolkit[Awaitable[str]]):
 
     def __init__(self, conversation: Conversation | None = None) -> None:
         conversation = conversation or Conversation()
-        tools = [tool for tool in conversation._tools if tool.name in _SEARCH_TOOLS]
+        tools = [tool for tool in conversation.tools if tool.name in SEARCH_TOOLS]
         super().__init__(conversation, [_functions.awaitable(conversation, tool) for tool in tools])
