@@ -30,6 +30,8 @@ add_server() {
 }
 claude() { add_server "$@"; }
 codex() { add_server "$@"; }
+opencode() { add_server "$@"; }
+gemini() { add_server "${@:1:3}" -- "${@:4}"; }
 
 # A person's next command comes later than a reload takes.
 kill() {

@@ -106,8 +106,9 @@ func TestTransfers(t *testing.T) {
 		for _, size := range []int{0, 3 << 20} {
 			sent := make([]byte, size)
 			rand.Read(sent)
-			headers, _ := transfer(t, owner, http.StatusCreated, http.MethodPut, files+"in/a%20b.bin", bytes.NewReader(sent))
-			if _, got := transfer(t, owner, http.StatusOK, http.MethodGet, headers.Get("Location"), nil); !bytes.Equal(got, sent) {
+			put, _ := transfer(t, owner, http.StatusCreated, "PUT", files+"in/a%20b.bin", bytes.NewReader(sent))
+			_, got := transfer(t, owner, http.StatusOK, "GET", put.Get("Location"), nil)
+			if !bytes.Equal(got, sent) {
 				t.Errorf("sent %d bytes, and got %d others", size, len(got))
 			}
 		}

@@ -93,7 +93,8 @@ func (s *server) callWithHandle(ctx context.Context, call toolkit.Call, host qui
 func announceHandle(answer *mcp.CallToolResult, c *conversation) {
 	answer.Meta = mcp.Meta{"skilld/conversation": c.handle}
 	answer.Content = append(answer.Content, &mcp.TextContent{Text: fmt.Sprintf(
-		"From now on pass %s %q, to keep your files and loaded skills.%s", handleParameter, c.handle, c.aboutTransfer())})
+		"From now on pass %s %q, to keep your files and loaded skills.%s",
+		handleParameter, c.handle, c.aboutTransfer())})
 	if data, ok := answer.StructuredContent.(json.RawMessage); ok {
 		answer.StructuredContent = json.RawMessage(editObject(data, func(fields map[string]any) {
 			fields[handleParameter] = c.handle

@@ -54,7 +54,8 @@ func TestHandles(t *testing.T) {
 		second.handle = first.handle
 		second.call("read_workspace_file", file, "kept")
 		second.end()
-		overNetwork(t, url, token, "").fails("read_workspace_file", object{"path": "a", "conversation": first.handle}, "expired")
+		third := overNetwork(t, url, token, "")
+		third.fails("read_workspace_file", object{"path": "a", "conversation": first.handle}, "expired")
 	})
 
 	t.Run("are bound to their caller", func(t *testing.T) {

@@ -22,7 +22,8 @@ func TestSkillsArePrompts(t *testing.T) {
 		if got := fmt.Sprint(listed); got != "[peel: Peels oranges. ship: Ships.]" {
 			t.Errorf("the prompts are %s", got)
 		}
-		got, err := h.GetPrompt(t.Context(), &mcp.GetPromptParams{Name: "ship", Arguments: map[string]string{"task": "To Oslo."}})
+		task := map[string]string{"task": "To Oslo."}
+		got, err := h.GetPrompt(t.Context(), &mcp.GetPromptParams{Name: "ship", Arguments: task})
 		check(t, err)
 		contains(t, got.Messages[0].Content.(*mcp.TextContent).Text, `<skill_content name="ship">`, "Do it.")
 		contains(t, got.Messages[1].Content.(*mcp.TextContent).Text, "To Oslo.")

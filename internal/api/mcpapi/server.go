@@ -29,7 +29,8 @@ const (
 	// The catalog is in a tool's description and not here, because instructions
 	// are sent once and it changes.
 	instructions = "skilld provides skills: instructions and scripts for particular tasks, which run in a sandbox. " +
-		"The description of load_skill lists them, and search_skills finds more. When a task matches one, load it first."
+		"The description of load_skill lists them, and search_skills finds more. " +
+		"When a task matches one, load it first."
 
 	maxMessageBytes = 16 << 20
 	retryDelay      = time.Second

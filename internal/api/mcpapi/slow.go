@@ -70,8 +70,9 @@ func (c *conversation) call(ctx context.Context, call toolkit.Call, limit time.D
 			call.Progress(line)
 		case <-timeout.C:
 			if c.slow.park(call, current) {
-				return toolkit.Result{Text: fmt.Sprintf("Not done after %s, and still working. To go on waiting, "+
-					"call %s again with the same arguments: that does not start it again.", current.age(), call.Name)}, false
+				text := fmt.Sprintf("Not done after %s, and still working. To go on waiting, "+
+					"call %s again with the same arguments: that does not start it again.", current.age(), call.Name)
+				return toolkit.Result{Text: text}, false
 			}
 		case <-current.done:
 			if resumed {

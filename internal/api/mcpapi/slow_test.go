@@ -31,6 +31,8 @@ func TestASlowCallIsTakenUpAgain(t *testing.T) {
 		h.fails("run_skill_script", eval("sleep 600"), "Not done")
 		expect.Eventually(t, "the script runs", func() bool { return len(runs(t, d, "running")) == 1 })
 		h.end()
-		expect.Eventually(t, "the run ends with its conversation", func() bool { return len(runs(t, d, "cancelled")) == i+1 })
+		expect.Eventually(t, "the run ends with its conversation", func() bool {
+			return len(runs(t, d, "cancelled")) == i+1
+		})
 	}
 }

@@ -15,7 +15,7 @@ import (
 
 const (
 	catalogTool = "load_skill"
-	// heartbeat is well within the minute after which clients commonly give up.
+	// heartbeat is the longest silence of a call, well within the minute after which clients commonly give up.
 	heartbeat = 10 * time.Second
 )
 
@@ -142,7 +142,7 @@ func reportProgress(ctx context.Context, request *mcp.CallToolRequest) (report f
 	began, done := time.Now(), make(chan struct{})
 	var beating sync.WaitGroup
 	beating.Go(func() {
-		for !wait.Within(heartbeat, done) {
+		for pause := time.Second; !wait.Within(pause, done); pause = min(2*pause, heartbeat) {
 			report("still working after " + time.Since(began).Round(time.Second).String())
 		}
 	})
