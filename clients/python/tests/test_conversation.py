@@ -108,9 +108,9 @@ def test_an_async_conversation_pins_loads_made_side_by_side(daemon, monkeypatch)
             conversation.tools
         async with await conversation:
             assert "<name>gathered-0</name>" in await conversation.prompt("gathered-0")
-            loads = [asyncio.create_task(conversation.call("load_skill", {"skill_id": name})) for name in names * 2]
+            loads = [asyncio.create_task(conversation.call("load_skill", {"skill_id": name})) for name in names[1:]]
             await asyncio.sleep(0)
-            loads.pop(1).cancel()  # which must not hold up those behind it
+            skilld.SkillsToolkit(conversation).load_skill(names[0])  # blocks the loop while those are under way
             await asyncio.gather(*loads)
             for name in names:
                 daemon.upload(name, "echo second-version")

@@ -1,13 +1,11 @@
 """One conversation of a model with the daemon's tools."""
 
-import contextlib
 import copy
 import threading
-from collections.abc import AsyncIterator, Generator
-from concurrent.futures import Future
+from collections.abc import Generator
 from typing import Any
 
-from skilld import _errors, _files, _subagent, _tools, _waiting
+from skilld import _errors, _files, _subagent, _tools
 from skilld._client import AsyncClient, Client
 from skilld._connection import QUICK_SECONDS
 from skilld._waiting import block, blocking
@@ -19,7 +17,7 @@ _LOAD = "load_skill"
 
 
 class BaseConversation:
-    """What `Conversation` and `AsyncConversation` share. The toolkits and the adapters take either."""
+    """What `Conversation` and `AsyncConversation` share. The adapters take either."""
 
     def __init__(
         self,
@@ -39,7 +37,7 @@ class BaseConversation:
         self._delegation = api.Delegation(max_steps=max_steps, load_forked=load_forked) if model else None
         self._tools: list[_tools.Tool] = []
         self._started = self._closed = False
-        self._loads = _Queue()
+        self._advancing = threading.Lock()
         self._on_init()
 
     def _on_init(self) -> None:
@@ -85,20 +83,27 @@ class BaseConversation:
 
     async def _call(self, name: str, arguments: _tools.Arguments) -> _tools.ToolResult:
         self._check_open()
-        async with contextlib.AsyncExitStack() as held:
-            # Two loads from the same state would each lose the other's version.
-            if name.strip().lower() == _LOAD:
-                await held.enter_async_context(self._loads.first())
-            request = api.CallToolRequest(
-                name=_tools.utf8(name), arguments_json=_tools.json_of(arguments),
-                state=self._state, delegation=self._delegation,
-            )
+        request = api.CallToolRequest(
+            name=_tools.utf8(name), arguments_json=_tools.json_of(arguments), delegation=self._delegation
+        )
+        while True:
+            request.state = self._state
             response = await self._client._call("ToolService/CallTool", request, api.CallToolResponse)
-            if response.state:
-                self._state = response.state
+            # Two loads from one state would each lose the other's version, so the later one is made again.
+            # Queueing them would hang an event loop whose thread makes a blocking load behind its own task's.
+            if self._advance(request.state, response.state) or name.strip().lower() != _LOAD:
+                break
         if self._model and response.HasField("subagent"):
             response = await _subagent.converse(self._client, self._state, self._model, response)
         return _tools.result_of(response)
+
+    def _advance(self, sent: bytes, received: bytes) -> bool:
+        """Takes the state that a call returned, if any. Returns false if another call's came first."""
+        with self._advancing:
+            if received and self._state != sent:
+                return False
+            self._state = received or self._state
+            return True
 
     def _release(self) -> None:
         self._closed = True
@@ -223,24 +228,3 @@ class Conversation(BaseConversation):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-class _Queue:
-    """A lock that threads and the tasks of any event loop can share."""
-
-    def __init__(self) -> None:
-        self._joining = threading.Lock()
-        self._last: Future[None] = Future()
-        self._last.set_result(None)
-
-    @contextlib.asynccontextmanager
-    async def first(self) -> AsyncIterator[None]:
-        mine: Future[None] = Future()
-        with self._joining:
-            ahead, self._last = self._last, mine
-        try:
-            await _waiting.done(ahead)
-            yield
-        finally:
-            # One that was cancelled while it waited still lets no other pass early.
-            ahead.add_done_callback(lambda _: mine.set_result(None))

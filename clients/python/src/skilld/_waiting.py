@@ -10,7 +10,9 @@ import contextvars
 import functools
 import threading
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+import grpc
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -18,13 +20,8 @@ _Result = TypeVar("_Result")
 is_blocking = contextvars.ContextVar("skilld.is_blocking", default=False)
 
 
-class _Future(Protocol):
-    def add_done_callback(self, callback: Callable[[Any], object], /) -> None:
-        ...
-
-
-async def done(future: _Future) -> None:
-    """Waits for a future of gRPC's or of concurrent.futures, from any thread or event loop."""
+async def done(future: grpc.Future) -> None:
+    """Waits for a call to end, on any thread or event loop."""
     if is_blocking.get():
         finished = threading.Event()
         future.add_done_callback(lambda _: finished.set())
