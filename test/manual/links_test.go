@@ -47,7 +47,7 @@ func resolves(tree fs.FS, page, link string) bool {
 
 // brokenLinks returns the relative links that lead nowhere, of all Markdown files but tests' data and build output.
 func brokenLinks(t *testing.T, tree fs.FS) (broken []string) {
-	skipped := []string{".git", ".tools", "dist", "testdata"}
+	skipped := []string{".git", ".tools", "dist", "node_modules", "testdata"}
 	expect.NoError(t, fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:

@@ -39,7 +39,7 @@ def test_search_install_load_and_run(daemon):
 def test_a_runs_options(client):
     ran = client.run("shell", "run.sh", ['echo "$WORD"; cat; exit 3'], stdin=b"\xff\0", env={"WORD": "é"})
     assert (ran.exit_code, ran.stdout) == (3, "é\n".encode() + b"\xff\0")
-    slow = client.run("shell", command="sleep", args=["50"], timeout=0.25, memory_bytes=256 << 20)
+    slow = client.run(command="sleep", args=["50"], timeout=0.25, memory_bytes=256 << 20)
     assert slow.outcome == run_pb2.OUTCOME_TIMED_OUT
     assert (slow.limits.timeout.ToMilliseconds(), slow.limits.memory_bytes) == (250, 256 << 20)
     first, again = (client.run("shell", command="date", args=["+%N"], request_id="once") for _ in range(2))

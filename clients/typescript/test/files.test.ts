@@ -54,6 +54,16 @@ test("a failed download changes nothing", async (t) => {
   assert.deepEqual([readdirSync(folder), readFileSync(target, "utf8")], [["target"], "before"]);
 });
 
+test("a session's /tmp lasts, and is read by its absolute path", async () => {
+  const run = (value: string, ...args: string[]) =>
+    daemon.client.skills.runScript({ session: "shared", program: { case: "command", value }, args });
+  await run("mkdir", "/tmp/out");
+  await run("truncate", "--size=1000000", "/tmp/out/zeros");
+  const files = daemon.client.files("shared");
+  assert.ok((await files.read("/tmp/out/zeros")).equals(Buffer.alloc(1_000_000)));
+  await assert.rejects(files.read("/tmp/out"), { message: /folder/ });
+});
+
 test("200 MB go both ways in flat memory", (t) => {
   const folder = scratch();
   for (let megabytes = 0; megabytes < 200; megabytes++) appendFileSync(join(folder, "sent"), randomBytes(1_000_000));

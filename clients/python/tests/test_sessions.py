@@ -1,0 +1,14 @@
+"""What lasts in a session, and its files outside the working folder."""
+
+import pytest
+
+import skilld
+
+
+def test_runs_in_a_session_share_tmp(client):
+    assert client.run("shell", "run.sh", [r"printf 'a\377' >/tmp/kept"], session="shared").session.started
+    assert client.run(command="cat", args=["/tmp/kept"], session="shared").stdout == b"a\xff"
+    assert client.read("shared", "/tmp/kept") == b"a\xff"
+    client.stop_session("shared")
+    with pytest.raises(skilld.NotFoundError):
+        client.read("shared", "/tmp/kept")
