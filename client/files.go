@@ -81,8 +81,17 @@ func (c *Client) UploadSkill(
 func (c *Client) PutWorkspaceFiles(
 	ctx context.Context, workspace string, files []File,
 ) (*skilldv1.PutWorkspaceFilesResponse, error) {
+	return c.PutWorkspaceFilesAt(ctx, workspace, "", files)
+}
+
+// PutWorkspaceFilesAt is PutWorkspaceFiles, but fails with fault.WorkspaceChanged
+// unless the workspace has a revision. An empty one stands for any.
+func (c *Client) PutWorkspaceFilesAt(
+	ctx context.Context, workspace, revision string, files []File,
+) (*skilldv1.PutWorkspaceFilesResponse, error) {
 	start := &skilldv1.PutWorkspaceFilesRequest{
-		Part: &skilldv1.PutWorkspaceFilesRequest_Workspace{Workspace: workspace},
+		Revision: revision,
+		Part:     &skilldv1.PutWorkspaceFilesRequest_Workspace{Workspace: workspace},
 	}
 	wrap := func(chunk *skilldv1.FileChunk) *skilldv1.PutWorkspaceFilesRequest {
 		return &skilldv1.PutWorkspaceFilesRequest{Part: &skilldv1.PutWorkspaceFilesRequest_File{File: chunk}}

@@ -20,6 +20,14 @@ func defaultPackageMode(tenant string) PackageMode {
 	return PackagesAhead
 }
 
+// OwnCodePackageMode returns the mode of the caller's own code with the same skill, which is never locked.
+func (e *Effective) OwnCodePackageMode() PackageMode {
+	own := *e
+	own.Locked = false
+	own.choosePackageMode()
+	return own.PackageMode
+}
+
 // choosePackageMode narrows the tenant's mode for this run. A live run can leak data in the names
 // that it asks the index for, so a run that must not leak is never live.
 func (e *Effective) choosePackageMode() {

@@ -21,6 +21,61 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type PackageMode int32
+
+const (
+	PackageMode_PACKAGE_MODE_UNSPECIFIED PackageMode = 0
+	// It gets none.
+	PackageMode_PACKAGE_MODE_NONE PackageMode = 1
+	// What it needs is built before its run.
+	PackageMode_PACKAGE_MODE_AHEAD PackageMode = 2
+	// It may also install while it runs.
+	PackageMode_PACKAGE_MODE_LIVE PackageMode = 3
+)
+
+// Enum value maps for PackageMode.
+var (
+	PackageMode_name = map[int32]string{
+		0: "PACKAGE_MODE_UNSPECIFIED",
+		1: "PACKAGE_MODE_NONE",
+		2: "PACKAGE_MODE_AHEAD",
+		3: "PACKAGE_MODE_LIVE",
+	}
+	PackageMode_value = map[string]int32{
+		"PACKAGE_MODE_UNSPECIFIED": 0,
+		"PACKAGE_MODE_NONE":        1,
+		"PACKAGE_MODE_AHEAD":       2,
+		"PACKAGE_MODE_LIVE":        3,
+	}
+)
+
+func (x PackageMode) Enum() *PackageMode {
+	p := new(PackageMode)
+	*p = x
+	return p
+}
+
+func (x PackageMode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PackageMode) Descriptor() protoreflect.EnumDescriptor {
+	return file_skilld_v1_report_proto_enumTypes[0].Descriptor()
+}
+
+func (PackageMode) Type() protoreflect.EnumType {
+	return &file_skilld_v1_report_proto_enumTypes[0]
+}
+
+func (x PackageMode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PackageMode.Descriptor instead.
+func (PackageMode) EnumDescriptor() ([]byte, []int) {
+	return file_skilld_v1_report_proto_rawDescGZIP(), []int{0}
+}
+
 type InspectSkillRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Skill string                 `protobuf:"bytes,1,opt,name=skill,proto3" json:"skill,omitempty"`
@@ -303,8 +358,16 @@ type ExplainPolicyResponse struct {
 	// in a workspace, or in a folder that the caller shares between runs. Unset
 	// only by a daemon that is older than this field.
 	SharedWorkspaceAllowed *bool `protobuf:"varint,3,opt,name=shared_workspace_allowed,json=sharedWorkspaceAllowed,proto3,oneof" json:"shared_workspace_allowed,omitempty"`
-	unknownFields          protoimpl.UnknownFields
-	sizeCache              protoimpl.SizeCache
+	// What the skill's scripts may reach, as "HOST:PORT" or "*.DOMAIN:PORT", perhaps after a protocol.
+	Hosts []string `protobuf:"bytes,4,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	// Whether they hold network or secrets, and so run outside any session's container.
+	Locked bool `protobuf:"varint,5,opt,name=locked,proto3" json:"locked,omitempty"`
+	// How the caller's own code, run with this skill, gets packages that the image lacks.
+	OwnCodePackages PackageMode `protobuf:"varint,6,opt,name=own_code_packages,json=ownCodePackages,proto3,enum=skilld.v1.PackageMode" json:"own_code_packages,omitempty"`
+	// What a run gets unless it asks.
+	Limits        *Limits `protobuf:"bytes,7,opt,name=limits,proto3" json:"limits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExplainPolicyResponse) Reset() {
@@ -356,6 +419,34 @@ func (x *ExplainPolicyResponse) GetSharedWorkspaceAllowed() bool {
 		return *x.SharedWorkspaceAllowed
 	}
 	return false
+}
+
+func (x *ExplainPolicyResponse) GetHosts() []string {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
+}
+
+func (x *ExplainPolicyResponse) GetLocked() bool {
+	if x != nil {
+		return x.Locked
+	}
+	return false
+}
+
+func (x *ExplainPolicyResponse) GetOwnCodePackages() PackageMode {
+	if x != nil {
+		return x.OwnCodePackages
+	}
+	return PackageMode_PACKAGE_MODE_UNSPECIFIED
+}
+
+func (x *ExplainPolicyResponse) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
 }
 
 type PolicyValue struct {
@@ -946,11 +1037,15 @@ const file_skilld_v1_report_proto_rawDesc = "" +
 	"\x04line\x18\x03 \x01(\x05R\x04line\"D\n" +
 	"\x14ExplainPolicyRequest\x12\x14\n" +
 	"\x05skill\x18\x01 \x01(\tR\x05skill\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\tR\x06digest\"\xcb\x01\n" +
+	"\x06digest\x18\x02 \x01(\tR\x06digest\"\xe8\x02\n" +
 	"\x15ExplainPolicyResponse\x12&\n" +
 	"\x05skill\x18\x01 \x01(\v2\x10.skilld.v1.SkillR\x05skill\x12.\n" +
 	"\x06values\x18\x02 \x03(\v2\x16.skilld.v1.PolicyValueR\x06values\x12=\n" +
-	"\x18shared_workspace_allowed\x18\x03 \x01(\bH\x00R\x16sharedWorkspaceAllowed\x88\x01\x01B\x1b\n" +
+	"\x18shared_workspace_allowed\x18\x03 \x01(\bH\x00R\x16sharedWorkspaceAllowed\x88\x01\x01\x12\x14\n" +
+	"\x05hosts\x18\x04 \x03(\tR\x05hosts\x12\x16\n" +
+	"\x06locked\x18\x05 \x01(\bR\x06locked\x12B\n" +
+	"\x11own_code_packages\x18\x06 \x01(\x0e2\x16.skilld.v1.PackageModeR\x0fownCodePackages\x12)\n" +
+	"\x06limits\x18\a \x01(\v2\x11.skilld.v1.LimitsR\x06limitsB\x1b\n" +
 	"\x19_shared_workspace_allowed\"K\n" +
 	"\vPolicyValue\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
@@ -985,7 +1080,12 @@ const file_skilld_v1_report_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04path\x18\x03 \x01(\tR\x04path\x12\x1a\n" +
 	"\boptional\x18\x04 \x01(\bR\boptional\x12 \n" +
-	"\vexplanation\x18\x05 \x01(\tR\vexplanationB8Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3"
+	"\vexplanation\x18\x05 \x01(\tR\vexplanation*q\n" +
+	"\vPackageMode\x12\x1c\n" +
+	"\x18PACKAGE_MODE_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11PACKAGE_MODE_NONE\x10\x01\x12\x16\n" +
+	"\x12PACKAGE_MODE_AHEAD\x10\x02\x12\x15\n" +
+	"\x11PACKAGE_MODE_LIVE\x10\x03B8Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3"
 
 var (
 	file_skilld_v1_report_proto_rawDescOnce sync.Once
@@ -999,44 +1099,49 @@ func file_skilld_v1_report_proto_rawDescGZIP() []byte {
 	return file_skilld_v1_report_proto_rawDescData
 }
 
+var file_skilld_v1_report_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_skilld_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_skilld_v1_report_proto_goTypes = []any{
-	(*InspectSkillRequest)(nil),   // 0: skilld.v1.InspectSkillRequest
-	(*InspectSkillResponse)(nil),  // 1: skilld.v1.InspectSkillResponse
-	(*Finding)(nil),               // 2: skilld.v1.Finding
-	(*ExplainPolicyRequest)(nil),  // 3: skilld.v1.ExplainPolicyRequest
-	(*ExplainPolicyResponse)(nil), // 4: skilld.v1.ExplainPolicyResponse
-	(*PolicyValue)(nil),           // 5: skilld.v1.PolicyValue
-	(*PrepareSkillRequest)(nil),   // 6: skilld.v1.PrepareSkillRequest
-	(*PrepareSkillResponse)(nil),  // 7: skilld.v1.PrepareSkillResponse
-	(*Environment)(nil),           // 8: skilld.v1.Environment
-	(*PinPackagesRequest)(nil),    // 9: skilld.v1.PinPackagesRequest
-	(*PinPackagesResponse)(nil),   // 10: skilld.v1.PinPackagesResponse
-	(*DiagnoseSkillRequest)(nil),  // 11: skilld.v1.DiagnoseSkillRequest
-	(*DiagnoseSkillResponse)(nil), // 12: skilld.v1.DiagnoseSkillResponse
-	(*Need)(nil),                  // 13: skilld.v1.Need
-	(*Skill)(nil),                 // 14: skilld.v1.Skill
-	(*Script)(nil),                // 15: skilld.v1.Script
-	(*Progress)(nil),              // 16: skilld.v1.Progress
+	(PackageMode)(0),              // 0: skilld.v1.PackageMode
+	(*InspectSkillRequest)(nil),   // 1: skilld.v1.InspectSkillRequest
+	(*InspectSkillResponse)(nil),  // 2: skilld.v1.InspectSkillResponse
+	(*Finding)(nil),               // 3: skilld.v1.Finding
+	(*ExplainPolicyRequest)(nil),  // 4: skilld.v1.ExplainPolicyRequest
+	(*ExplainPolicyResponse)(nil), // 5: skilld.v1.ExplainPolicyResponse
+	(*PolicyValue)(nil),           // 6: skilld.v1.PolicyValue
+	(*PrepareSkillRequest)(nil),   // 7: skilld.v1.PrepareSkillRequest
+	(*PrepareSkillResponse)(nil),  // 8: skilld.v1.PrepareSkillResponse
+	(*Environment)(nil),           // 9: skilld.v1.Environment
+	(*PinPackagesRequest)(nil),    // 10: skilld.v1.PinPackagesRequest
+	(*PinPackagesResponse)(nil),   // 11: skilld.v1.PinPackagesResponse
+	(*DiagnoseSkillRequest)(nil),  // 12: skilld.v1.DiagnoseSkillRequest
+	(*DiagnoseSkillResponse)(nil), // 13: skilld.v1.DiagnoseSkillResponse
+	(*Need)(nil),                  // 14: skilld.v1.Need
+	(*Skill)(nil),                 // 15: skilld.v1.Skill
+	(*Script)(nil),                // 16: skilld.v1.Script
+	(*Limits)(nil),                // 17: skilld.v1.Limits
+	(*Progress)(nil),              // 18: skilld.v1.Progress
 }
 var file_skilld_v1_report_proto_depIdxs = []int32{
-	14, // 0: skilld.v1.InspectSkillResponse.skill:type_name -> skilld.v1.Skill
-	15, // 1: skilld.v1.InspectSkillResponse.scripts:type_name -> skilld.v1.Script
-	2,  // 2: skilld.v1.InspectSkillResponse.hosts:type_name -> skilld.v1.Finding
-	2,  // 3: skilld.v1.InspectSkillResponse.environment_variables:type_name -> skilld.v1.Finding
-	2,  // 4: skilld.v1.InspectSkillResponse.binaries:type_name -> skilld.v1.Finding
-	2,  // 5: skilld.v1.InspectSkillResponse.invisible_characters:type_name -> skilld.v1.Finding
-	2,  // 6: skilld.v1.InspectSkillResponse.companions:type_name -> skilld.v1.Finding
-	14, // 7: skilld.v1.ExplainPolicyResponse.skill:type_name -> skilld.v1.Skill
-	5,  // 8: skilld.v1.ExplainPolicyResponse.values:type_name -> skilld.v1.PolicyValue
-	16, // 9: skilld.v1.PrepareSkillResponse.progress:type_name -> skilld.v1.Progress
-	8,  // 10: skilld.v1.PrepareSkillResponse.environment:type_name -> skilld.v1.Environment
-	13, // 11: skilld.v1.DiagnoseSkillResponse.missing:type_name -> skilld.v1.Need
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	15, // 0: skilld.v1.InspectSkillResponse.skill:type_name -> skilld.v1.Skill
+	16, // 1: skilld.v1.InspectSkillResponse.scripts:type_name -> skilld.v1.Script
+	3,  // 2: skilld.v1.InspectSkillResponse.hosts:type_name -> skilld.v1.Finding
+	3,  // 3: skilld.v1.InspectSkillResponse.environment_variables:type_name -> skilld.v1.Finding
+	3,  // 4: skilld.v1.InspectSkillResponse.binaries:type_name -> skilld.v1.Finding
+	3,  // 5: skilld.v1.InspectSkillResponse.invisible_characters:type_name -> skilld.v1.Finding
+	3,  // 6: skilld.v1.InspectSkillResponse.companions:type_name -> skilld.v1.Finding
+	15, // 7: skilld.v1.ExplainPolicyResponse.skill:type_name -> skilld.v1.Skill
+	6,  // 8: skilld.v1.ExplainPolicyResponse.values:type_name -> skilld.v1.PolicyValue
+	0,  // 9: skilld.v1.ExplainPolicyResponse.own_code_packages:type_name -> skilld.v1.PackageMode
+	17, // 10: skilld.v1.ExplainPolicyResponse.limits:type_name -> skilld.v1.Limits
+	18, // 11: skilld.v1.PrepareSkillResponse.progress:type_name -> skilld.v1.Progress
+	9,  // 12: skilld.v1.PrepareSkillResponse.environment:type_name -> skilld.v1.Environment
+	14, // 13: skilld.v1.DiagnoseSkillResponse.missing:type_name -> skilld.v1.Need
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_skilld_v1_report_proto_init() }
@@ -1056,13 +1161,14 @@ func file_skilld_v1_report_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skilld_v1_report_proto_rawDesc), len(file_skilld_v1_report_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_skilld_v1_report_proto_goTypes,
 		DependencyIndexes: file_skilld_v1_report_proto_depIdxs,
+		EnumInfos:         file_skilld_v1_report_proto_enumTypes,
 		MessageInfos:      file_skilld_v1_report_proto_msgTypes,
 	}.Build()
 	File_skilld_v1_report_proto = out.File

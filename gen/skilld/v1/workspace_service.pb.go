@@ -346,7 +346,9 @@ type PutWorkspaceFilesRequest struct {
 	//
 	//	*PutWorkspaceFilesRequest_Workspace
 	//	*PutWorkspaceFilesRequest_File
-	Part          isPutWorkspaceFilesRequest_Part `protobuf_oneof:"part"`
+	Part isPutWorkspaceFilesRequest_Part `protobuf_oneof:"part"`
+	// With `workspace`: refuse with WORKSPACE_CHANGED unless it has this revision.
+	Revision      string `protobuf:"bytes,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -404,6 +406,13 @@ func (x *PutWorkspaceFilesRequest) GetFile() *FileChunk {
 		}
 	}
 	return nil
+}
+
+func (x *PutWorkspaceFilesRequest) GetRevision() string {
+	if x != nil {
+		return x.Revision
+	}
+	return ""
 }
 
 type isPutWorkspaceFilesRequest_Part interface {
@@ -771,10 +780,11 @@ const file_skilld_v1_workspace_service_proto_rawDesc = "" +
 	"\x1aListWorkspaceFilesResponse\x12%\n" +
 	"\x05files\x18\x01 \x03(\v2\x0f.skilld.v1.FileR\x05files\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\tR\brevision\"n\n" +
+	"\brevision\x18\x03 \x01(\tR\brevision\"\x8a\x01\n" +
 	"\x18PutWorkspaceFilesRequest\x12\x1e\n" +
 	"\tworkspace\x18\x01 \x01(\tH\x00R\tworkspace\x12*\n" +
-	"\x04file\x18\x02 \x01(\v2\x14.skilld.v1.FileChunkH\x00R\x04fileB\x06\n" +
+	"\x04file\x18\x02 \x01(\v2\x14.skilld.v1.FileChunkH\x00R\x04file\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\tR\brevisionB\x06\n" +
 	"\x04part\"O\n" +
 	"\x19PutWorkspaceFilesResponse\x122\n" +
 	"\tworkspace\x18\x01 \x01(\v2\x14.skilld.v1.WorkspaceR\tworkspace\"L\n" +

@@ -74,6 +74,14 @@ func (s *skillService) ExplainPolicy(ctx context.Context, request *v1.ExplainPol
 		Skill:                  skillMessage(version),
 		Values:                 values,
 		SharedWorkspaceAllowed: new(effective.AllowsSharedWorkspace()),
+		Hosts:                  each(effective.Network, policy.HostRule.String),
+		Locked:                 effective.Locked,
+		OwnCodePackages: map[policy.PackageMode]v1.PackageMode{
+			policy.PackagesNone:  v1.PackageMode_PACKAGE_MODE_NONE,
+			policy.PackagesAhead: v1.PackageMode_PACKAGE_MODE_AHEAD,
+			policy.PackagesLive:  v1.PackageMode_PACKAGE_MODE_LIVE,
+		}[effective.OwnCodePackageMode()],
+		Limits: limitsMessage(effective.Limits),
 	}, nil
 }
 

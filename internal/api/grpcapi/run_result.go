@@ -8,6 +8,7 @@ import (
 	"github.com/skilld/skilld/internal/api/filestream"
 	"github.com/skilld/skilld/internal/egress"
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/run/needs"
 	"github.com/skilld/skilld/internal/run/runner"
 	"github.com/skilld/skilld/internal/sandbox"
@@ -29,15 +30,19 @@ func resultMessage(result *runner.Result) *v1.RunScriptResponse {
 			Total: durationpb.New(timings.Total),
 		},
 		CpuTime: durationpb.New(result.CPUTime), PeakMemoryBytes: result.PeakMemory,
-		Limits: &v1.Limits{
-			Timeout: durationpb.New(limits.Timeout), MemoryBytes: limits.Memory, Cpus: limits.CPUs,
-			Pids: limits.Pids, DiskBytes: limits.Disk, OutputBytes: limits.Output,
-		},
+		Limits:       limitsMessage(limits),
 		LimitsHit:    each(result.LimitsHit, func(limit sandbox.Limit) string { return string(limit) }),
 		Missing:      each(result.Missing, missingMessage),
 		ReachedHosts: each(result.Network.Reached, hostMessage), RefusedHosts: each(result.Network.Refused, hostMessage),
 		Notices: validTexts(result.Notices), Warm: result.Warm,
 		WorkspaceRevision: result.Revision, Session: sessionResult(result.Session), UnkeptPaths: validTexts(result.Unkept),
+	}
+}
+
+func limitsMessage(limits policy.Limits) *v1.Limits {
+	return &v1.Limits{
+		Timeout: durationpb.New(limits.Timeout), MemoryBytes: limits.Memory, Cpus: limits.CPUs,
+		Pids: limits.Pids, DiskBytes: limits.Disk, OutputBytes: limits.Output,
 	}
 }
 

@@ -90,13 +90,35 @@ func (s *workspaceService) PutWorkspaceFiles(stream v1.WorkspaceService_PutWorks
 	if err != nil {
 		return err
 	}
-	entries := filestream.Receive(chunksFrom(ctx, stream.Recv))
+	// Put walks the entries once it has the workspace's lock.
+	entries := func(visit filetree.Visit) error {
+		if err := s.checkRevision(ctx, c.Tenant, name, first.GetRevision()); err != nil {
+			return err
+		}
+		return filestream.Receive(chunksFrom(ctx, stream.Recv))(visit)
+	}
 	limits := workspace.Limits{Workspace: c.tenantPolicy.Workspace.Quota, Tenant: c.tenantPolicy.Storage}
 	info, err := s.Workspaces.Put(ctx, c.Tenant, name, limits, entries)
 	if err != nil {
 		return err
 	}
 	return stream.SendAndClose(&v1.PutWorkspaceFilesResponse{Workspace: workspaceMessage(info)})
+}
+
+// checkRevision refuses a workspace that lacks the revision that a caller stated, if one did.
+func (s *workspaceService) checkRevision(ctx context.Context, tenant, name, want string) error {
+	if want == "" {
+		return nil
+	}
+	current, err := s.Workspaces.Snapshot(ctx, tenant, name)
+	if err != nil {
+		return err
+	}
+	defer current.Release()
+	if current.Revision != want {
+		return fault.New(fault.WorkspaceChanged, "the workspace has changed since that revision: read it again")
+	}
+	return nil
 }
 
 func (s *workspaceService) RemoveWorkspaceFiles(

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/skilld/skilld/fault"
@@ -73,7 +74,10 @@ func (r *record) replace(tx *database.Tx, old record) error {
 	if latest.commitID != old.commitID {
 		return errLockLost
 	}
-	r.revision = old.revision + 1
+	if r.revision = old.revision + 1; old.id == 0 {
+		// A caller that remembers a revision must not find it in another daemon's store.
+		r.revision = rand.Int64N(1 << 48)
+	}
 	_, err = tx.Get([]any{&r.id}, `INSERT INTO workspaces (tenant, name, revision, bytes, entries, used)
 		VALUES (?1, ?2, ?3, ?4, ?5, ?6)
 		ON CONFLICT (tenant, name) DO UPDATE SET revision = ?3, bytes = ?4, entries = ?5, used = ?6 RETURNING id`,

@@ -1,11 +1,16 @@
 from skilld.v1 import run_pb2 as _run_pb2
 from skilld.v1 import skill_pb2 as _skill_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
+PACKAGE_MODE_AHEAD: PackageMode
+PACKAGE_MODE_LIVE: PackageMode
+PACKAGE_MODE_NONE: PackageMode
+PACKAGE_MODE_UNSPECIFIED: PackageMode
 
 class DiagnoseSkillRequest(_message.Message):
     __slots__ = ["digest", "skill"]
@@ -46,14 +51,22 @@ class ExplainPolicyRequest(_message.Message):
     def __init__(self, skill: _Optional[str] = ..., digest: _Optional[str] = ...) -> None: ...
 
 class ExplainPolicyResponse(_message.Message):
-    __slots__ = ["shared_workspace_allowed", "skill", "values"]
+    __slots__ = ["hosts", "limits", "locked", "own_code_packages", "shared_workspace_allowed", "skill", "values"]
+    HOSTS_FIELD_NUMBER: _ClassVar[int]
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
+    LOCKED_FIELD_NUMBER: _ClassVar[int]
+    OWN_CODE_PACKAGES_FIELD_NUMBER: _ClassVar[int]
     SHARED_WORKSPACE_ALLOWED_FIELD_NUMBER: _ClassVar[int]
     SKILL_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
+    hosts: _containers.RepeatedScalarFieldContainer[str]
+    limits: _run_pb2.Limits
+    locked: bool
+    own_code_packages: PackageMode
     shared_workspace_allowed: bool
     skill: _skill_pb2.Skill
     values: _containers.RepeatedCompositeFieldContainer[PolicyValue]
-    def __init__(self, skill: _Optional[_Union[_skill_pb2.Skill, _Mapping]] = ..., values: _Optional[_Iterable[_Union[PolicyValue, _Mapping]]] = ..., shared_workspace_allowed: bool = ...) -> None: ...
+    def __init__(self, skill: _Optional[_Union[_skill_pb2.Skill, _Mapping]] = ..., values: _Optional[_Iterable[_Union[PolicyValue, _Mapping]]] = ..., shared_workspace_allowed: bool = ..., hosts: _Optional[_Iterable[str]] = ..., locked: bool = ..., own_code_packages: _Optional[_Union[PackageMode, str]] = ..., limits: _Optional[_Union[_run_pb2.Limits, _Mapping]] = ...) -> None: ...
 
 class Finding(_message.Message):
     __slots__ = ["line", "path", "value"]
@@ -145,3 +158,6 @@ class PrepareSkillResponse(_message.Message):
     environment: Environment
     progress: _run_pb2.Progress
     def __init__(self, progress: _Optional[_Union[_run_pb2.Progress, _Mapping]] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ...) -> None: ...
+
+class PackageMode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []

@@ -15,7 +15,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from skilld.v1 import file_pb2 as skilld_dot_v1_dot_file__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!skilld/v1/workspace_service.proto\x12\tskilld.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14skilld/v1/file.proto\"\x86\x01\n\tWorkspace\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12\x12\n\nfile_count\x18\x03 \x01(\x05\x12\x31\n\rlast_use_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08revision\x18\x05 \x01(\t\">\n\x15ListWorkspacesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"[\n\x16ListWorkspacesResponse\x12(\n\nworkspaces\x18\x01 \x03(\x0b\x32\x14.skilld.v1.Workspace\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"c\n\x19ListWorkspaceFilesRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"g\n\x1aListWorkspaceFilesResponse\x12\x1e\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x0f.skilld.v1.File\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\t\"]\n\x18PutWorkspaceFilesRequest\x12\x13\n\tworkspace\x18\x01 \x01(\tH\x00\x12$\n\x04\x66ile\x18\x02 \x01(\x0b\x32\x14.skilld.v1.FileChunkH\x00\x42\x06\n\x04part\"D\n\x19PutWorkspaceFilesResponse\x12\'\n\tworkspace\x18\x01 \x01(\x0b\x32\x14.skilld.v1.Workspace\";\n\x18GetWorkspaceFilesRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\"?\n\x19GetWorkspaceFilesResponse\x12\"\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x14.skilld.v1.FileChunk\"?\n\x1bRemoveWorkspaceFilesRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\r\n\x05paths\x18\x02 \x03(\t\"G\n\x1cRemoveWorkspaceFilesResponse\x12\'\n\tworkspace\x18\x01 \x01(\x0b\x32\x14.skilld.v1.Workspace\"+\n\x16RemoveWorkspaceRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\"\x19\n\x17RemoveWorkspaceResponse2\xd3\x04\n\x10WorkspaceService\x12U\n\x0eListWorkspaces\x12 .skilld.v1.ListWorkspacesRequest\x1a!.skilld.v1.ListWorkspacesResponse\x12\x61\n\x12ListWorkspaceFiles\x12$.skilld.v1.ListWorkspaceFilesRequest\x1a%.skilld.v1.ListWorkspaceFilesResponse\x12`\n\x11PutWorkspaceFiles\x12#.skilld.v1.PutWorkspaceFilesRequest\x1a$.skilld.v1.PutWorkspaceFilesResponse(\x01\x12`\n\x11GetWorkspaceFiles\x12#.skilld.v1.GetWorkspaceFilesRequest\x1a$.skilld.v1.GetWorkspaceFilesResponse0\x01\x12g\n\x14RemoveWorkspaceFiles\x12&.skilld.v1.RemoveWorkspaceFilesRequest\x1a\'.skilld.v1.RemoveWorkspaceFilesResponse\x12X\n\x0fRemoveWorkspace\x12!.skilld.v1.RemoveWorkspaceRequest\x1a\".skilld.v1.RemoveWorkspaceResponseB8Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!skilld/v1/workspace_service.proto\x12\tskilld.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14skilld/v1/file.proto\"\x86\x01\n\tWorkspace\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12\x12\n\nfile_count\x18\x03 \x01(\x05\x12\x31\n\rlast_use_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08revision\x18\x05 \x01(\t\">\n\x15ListWorkspacesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"[\n\x16ListWorkspacesResponse\x12(\n\nworkspaces\x18\x01 \x03(\x0b\x32\x14.skilld.v1.Workspace\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"c\n\x19ListWorkspaceFilesRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"g\n\x1aListWorkspaceFilesResponse\x12\x1e\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x0f.skilld.v1.File\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\t\"o\n\x18PutWorkspaceFilesRequest\x12\x13\n\tworkspace\x18\x01 \x01(\tH\x00\x12$\n\x04\x66ile\x18\x02 \x01(\x0b\x32\x14.skilld.v1.FileChunkH\x00\x12\x10\n\x08revision\x18\x03 \x01(\tB\x06\n\x04part\"D\n\x19PutWorkspaceFilesResponse\x12\'\n\tworkspace\x18\x01 \x01(\x0b\x32\x14.skilld.v1.Workspace\";\n\x18GetWorkspaceFilesRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\"?\n\x19GetWorkspaceFilesResponse\x12\"\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x14.skilld.v1.FileChunk\"?\n\x1bRemoveWorkspaceFilesRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\r\n\x05paths\x18\x02 \x03(\t\"G\n\x1cRemoveWorkspaceFilesResponse\x12\'\n\tworkspace\x18\x01 \x01(\x0b\x32\x14.skilld.v1.Workspace\"+\n\x16RemoveWorkspaceRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\"\x19\n\x17RemoveWorkspaceResponse2\xd3\x04\n\x10WorkspaceService\x12U\n\x0eListWorkspaces\x12 .skilld.v1.ListWorkspacesRequest\x1a!.skilld.v1.ListWorkspacesResponse\x12\x61\n\x12ListWorkspaceFiles\x12$.skilld.v1.ListWorkspaceFilesRequest\x1a%.skilld.v1.ListWorkspaceFilesResponse\x12`\n\x11PutWorkspaceFiles\x12#.skilld.v1.PutWorkspaceFilesRequest\x1a$.skilld.v1.PutWorkspaceFilesResponse(\x01\x12`\n\x11GetWorkspaceFiles\x12#.skilld.v1.GetWorkspaceFilesRequest\x1a$.skilld.v1.GetWorkspaceFilesResponse0\x01\x12g\n\x14RemoveWorkspaceFiles\x12&.skilld.v1.RemoveWorkspaceFilesRequest\x1a\'.skilld.v1.RemoveWorkspaceFilesResponse\x12X\n\x0fRemoveWorkspace\x12!.skilld.v1.RemoveWorkspaceRequest\x1a\".skilld.v1.RemoveWorkspaceResponseB8Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'skilld.v1.workspace_service_pb2', globals())
@@ -34,21 +34,21 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _LISTWORKSPACEFILESRESPONSE._serialized_start=498
   _LISTWORKSPACEFILESRESPONSE._serialized_end=601
   _PUTWORKSPACEFILESREQUEST._serialized_start=603
-  _PUTWORKSPACEFILESREQUEST._serialized_end=696
-  _PUTWORKSPACEFILESRESPONSE._serialized_start=698
-  _PUTWORKSPACEFILESRESPONSE._serialized_end=766
-  _GETWORKSPACEFILESREQUEST._serialized_start=768
-  _GETWORKSPACEFILESREQUEST._serialized_end=827
-  _GETWORKSPACEFILESRESPONSE._serialized_start=829
-  _GETWORKSPACEFILESRESPONSE._serialized_end=892
-  _REMOVEWORKSPACEFILESREQUEST._serialized_start=894
-  _REMOVEWORKSPACEFILESREQUEST._serialized_end=957
-  _REMOVEWORKSPACEFILESRESPONSE._serialized_start=959
-  _REMOVEWORKSPACEFILESRESPONSE._serialized_end=1030
-  _REMOVEWORKSPACEREQUEST._serialized_start=1032
-  _REMOVEWORKSPACEREQUEST._serialized_end=1075
-  _REMOVEWORKSPACERESPONSE._serialized_start=1077
-  _REMOVEWORKSPACERESPONSE._serialized_end=1102
-  _WORKSPACESERVICE._serialized_start=1105
-  _WORKSPACESERVICE._serialized_end=1700
+  _PUTWORKSPACEFILESREQUEST._serialized_end=714
+  _PUTWORKSPACEFILESRESPONSE._serialized_start=716
+  _PUTWORKSPACEFILESRESPONSE._serialized_end=784
+  _GETWORKSPACEFILESREQUEST._serialized_start=786
+  _GETWORKSPACEFILESREQUEST._serialized_end=845
+  _GETWORKSPACEFILESRESPONSE._serialized_start=847
+  _GETWORKSPACEFILESRESPONSE._serialized_end=910
+  _REMOVEWORKSPACEFILESREQUEST._serialized_start=912
+  _REMOVEWORKSPACEFILESREQUEST._serialized_end=975
+  _REMOVEWORKSPACEFILESRESPONSE._serialized_start=977
+  _REMOVEWORKSPACEFILESRESPONSE._serialized_end=1048
+  _REMOVEWORKSPACEREQUEST._serialized_start=1050
+  _REMOVEWORKSPACEREQUEST._serialized_end=1093
+  _REMOVEWORKSPACERESPONSE._serialized_start=1095
+  _REMOVEWORKSPACERESPONSE._serialized_end=1120
+  _WORKSPACESERVICE._serialized_start=1123
+  _WORKSPACESERVICE._serialized_end=1718
 # @@protoc_insertion_point(module_scope)

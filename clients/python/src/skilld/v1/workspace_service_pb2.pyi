@@ -60,12 +60,14 @@ class ListWorkspacesResponse(_message.Message):
     def __init__(self, workspaces: _Optional[_Iterable[_Union[Workspace, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class PutWorkspaceFilesRequest(_message.Message):
-    __slots__ = ["file", "workspace"]
+    __slots__ = ["file", "revision", "workspace"]
     FILE_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
     WORKSPACE_FIELD_NUMBER: _ClassVar[int]
     file: _file_pb2.FileChunk
+    revision: str
     workspace: str
-    def __init__(self, workspace: _Optional[str] = ..., file: _Optional[_Union[_file_pb2.FileChunk, _Mapping]] = ...) -> None: ...
+    def __init__(self, workspace: _Optional[str] = ..., file: _Optional[_Union[_file_pb2.FileChunk, _Mapping]] = ..., revision: _Optional[str] = ...) -> None: ...
 
 class PutWorkspaceFilesResponse(_message.Message):
     __slots__ = ["workspace"]

@@ -2,9 +2,9 @@
 // @generated from file skilld/v1/report.proto (package skilld.v1, syntax proto3)
 /* eslint-disable */
 
-import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
-import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Progress } from "./run_pb.js";
+import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
+import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { Limits, Progress } from "./run_pb.js";
 import { file_skilld_v1_run } from "./run_pb.js";
 import type { Script, Skill } from "./skill_pb.js";
 import { file_skilld_v1_skill } from "./skill_pb.js";
@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file skilld/v1/report.proto.
  */
 export const file_skilld_v1_report: GenFile = /*@__PURE__*/
-  fileDesc("ChZza2lsbGQvdjEvcmVwb3J0LnByb3RvEglza2lsbGQudjEiNAoTSW5zcGVjdFNraWxsUmVxdWVzdBINCgVza2lsbBgBIAEoCRIOCgZkaWdlc3QYAiABKAkixQIKFEluc3BlY3RTa2lsbFJlc3BvbnNlEh8KBXNraWxsGAEgASgLMhAuc2tpbGxkLnYxLlNraWxsEiIKB3NjcmlwdHMYAiADKAsyES5za2lsbGQudjEuU2NyaXB0EiEKBWhvc3RzGAMgAygLMhIuc2tpbGxkLnYxLkZpbmRpbmcSMQoVZW52aXJvbm1lbnRfdmFyaWFibGVzGAQgAygLMhIuc2tpbGxkLnYxLkZpbmRpbmcSJAoIYmluYXJpZXMYBSADKAsyEi5za2lsbGQudjEuRmluZGluZxIwChRpbnZpc2libGVfY2hhcmFjdGVycxgGIAMoCzISLnNraWxsZC52MS5GaW5kaW5nEhIKCmluY29tcGxldGUYByABKAgSJgoKY29tcGFuaW9ucxgIIAMoCzISLnNraWxsZC52MS5GaW5kaW5nIjQKB0ZpbmRpbmcSDQoFdmFsdWUYASABKAkSDAoEcGF0aBgCIAEoCRIMCgRsaW5lGAMgASgFIjUKFEV4cGxhaW5Qb2xpY3lSZXF1ZXN0Eg0KBXNraWxsGAEgASgJEg4KBmRpZ2VzdBgCIAEoCSKkAQoVRXhwbGFpblBvbGljeVJlc3BvbnNlEh8KBXNraWxsGAEgASgLMhAuc2tpbGxkLnYxLlNraWxsEiYKBnZhbHVlcxgCIAMoCzIWLnNraWxsZC52MS5Qb2xpY3lWYWx1ZRIlChhzaGFyZWRfd29ya3NwYWNlX2FsbG93ZWQYAyABKAhIAIgBAUIbChlfc2hhcmVkX3dvcmtzcGFjZV9hbGxvd2VkIjgKC1BvbGljeVZhbHVlEgwKBG5hbWUYASABKAkSDQoFdmFsdWUYAiABKAkSDAoEZnJvbRgDIAEoCSI0ChNQcmVwYXJlU2tpbGxSZXF1ZXN0Eg0KBXNraWxsGAEgASgJEg4KBmRpZ2VzdBgCIAEoCSJ2ChRQcmVwYXJlU2tpbGxSZXNwb25zZRInCghwcm9ncmVzcxgBIAEoCzITLnNraWxsZC52MS5Qcm9ncmVzc0gAEi0KC2Vudmlyb25tZW50GAIgASgLMhYuc2tpbGxkLnYxLkVudmlyb25tZW50SABCBgoEcGFydCJACgtFbnZpcm9ubWVudBINCgVpbWFnZRgBIAEoCRIQCghwYWNrYWdlcxgCIAMoCRIQCgh3YXJuaW5ncxgDIAMoCSJFChJQaW5QYWNrYWdlc1JlcXVlc3QSDQoFc2tpbGwYASABKAkSDgoGZGlnZXN0GAIgASgJEhAKCHBhY2thZ2VzGAMgAygJIhUKE1BpblBhY2thZ2VzUmVzcG9uc2UiNQoURGlhZ25vc2VTa2lsbFJlcXVlc3QSDQoFc2tpbGwYASABKAkSDgoGZGlnZXN0GAIgASgJInQKFURpYWdub3NlU2tpbGxSZXNwb25zZRIgCgdtaXNzaW5nGAEgAygLMg8uc2tpbGxkLnYxLk5lZWQSFQoNY29uZmlndXJhdGlvbhgCIAEoCRIQCgh3YXJuaW5ncxgDIAMoCRIQCghwYWNrYWdlcxgEIAMoCSJXCgROZWVkEgwKBGtpbmQYASABKAkSDAoEbmFtZRgCIAEoCRIMCgRwYXRoGAMgASgJEhAKCG9wdGlvbmFsGAQgASgIEhMKC2V4cGxhbmF0aW9uGAUgASgJQjhaNmdpdGh1Yi5jb20vc2VlZC1mMmYwOWExZC9za2lsbGQvZ2VuL3NraWxsZC92MTtza2lsbGR2MWIGcHJvdG8z", [file_skilld_v1_run, file_skilld_v1_skill]);
+  fileDesc("ChZza2lsbGQvdjEvcmVwb3J0LnByb3RvEglza2lsbGQudjEiNAoTSW5zcGVjdFNraWxsUmVxdWVzdBINCgVza2lsbBgBIAEoCRIOCgZkaWdlc3QYAiABKAkixQIKFEluc3BlY3RTa2lsbFJlc3BvbnNlEh8KBXNraWxsGAEgASgLMhAuc2tpbGxkLnYxLlNraWxsEiIKB3NjcmlwdHMYAiADKAsyES5za2lsbGQudjEuU2NyaXB0EiEKBWhvc3RzGAMgAygLMhIuc2tpbGxkLnYxLkZpbmRpbmcSMQoVZW52aXJvbm1lbnRfdmFyaWFibGVzGAQgAygLMhIuc2tpbGxkLnYxLkZpbmRpbmcSJAoIYmluYXJpZXMYBSADKAsyEi5za2lsbGQudjEuRmluZGluZxIwChRpbnZpc2libGVfY2hhcmFjdGVycxgGIAMoCzISLnNraWxsZC52MS5GaW5kaW5nEhIKCmluY29tcGxldGUYByABKAgSJgoKY29tcGFuaW9ucxgIIAMoCzISLnNraWxsZC52MS5GaW5kaW5nIjQKB0ZpbmRpbmcSDQoFdmFsdWUYASABKAkSDAoEcGF0aBgCIAEoCRIMCgRsaW5lGAMgASgFIjUKFEV4cGxhaW5Qb2xpY3lSZXF1ZXN0Eg0KBXNraWxsGAEgASgJEg4KBmRpZ2VzdBgCIAEoCSKZAgoVRXhwbGFpblBvbGljeVJlc3BvbnNlEh8KBXNraWxsGAEgASgLMhAuc2tpbGxkLnYxLlNraWxsEiYKBnZhbHVlcxgCIAMoCzIWLnNraWxsZC52MS5Qb2xpY3lWYWx1ZRIlChhzaGFyZWRfd29ya3NwYWNlX2FsbG93ZWQYAyABKAhIAIgBARINCgVob3N0cxgEIAMoCRIOCgZsb2NrZWQYBSABKAgSMQoRb3duX2NvZGVfcGFja2FnZXMYBiABKA4yFi5za2lsbGQudjEuUGFja2FnZU1vZGUSIQoGbGltaXRzGAcgASgLMhEuc2tpbGxkLnYxLkxpbWl0c0IbChlfc2hhcmVkX3dvcmtzcGFjZV9hbGxvd2VkIjgKC1BvbGljeVZhbHVlEgwKBG5hbWUYASABKAkSDQoFdmFsdWUYAiABKAkSDAoEZnJvbRgDIAEoCSI0ChNQcmVwYXJlU2tpbGxSZXF1ZXN0Eg0KBXNraWxsGAEgASgJEg4KBmRpZ2VzdBgCIAEoCSJ2ChRQcmVwYXJlU2tpbGxSZXNwb25zZRInCghwcm9ncmVzcxgBIAEoCzITLnNraWxsZC52MS5Qcm9ncmVzc0gAEi0KC2Vudmlyb25tZW50GAIgASgLMhYuc2tpbGxkLnYxLkVudmlyb25tZW50SABCBgoEcGFydCJACgtFbnZpcm9ubWVudBINCgVpbWFnZRgBIAEoCRIQCghwYWNrYWdlcxgCIAMoCRIQCgh3YXJuaW5ncxgDIAMoCSJFChJQaW5QYWNrYWdlc1JlcXVlc3QSDQoFc2tpbGwYASABKAkSDgoGZGlnZXN0GAIgASgJEhAKCHBhY2thZ2VzGAMgAygJIhUKE1BpblBhY2thZ2VzUmVzcG9uc2UiNQoURGlhZ25vc2VTa2lsbFJlcXVlc3QSDQoFc2tpbGwYASABKAkSDgoGZGlnZXN0GAIgASgJInQKFURpYWdub3NlU2tpbGxSZXNwb25zZRIgCgdtaXNzaW5nGAEgAygLMg8uc2tpbGxkLnYxLk5lZWQSFQoNY29uZmlndXJhdGlvbhgCIAEoCRIQCgh3YXJuaW5ncxgDIAMoCRIQCghwYWNrYWdlcxgEIAMoCSJXCgROZWVkEgwKBGtpbmQYASABKAkSDAoEbmFtZRgCIAEoCRIMCgRwYXRoGAMgASgJEhAKCG9wdGlvbmFsGAQgASgIEhMKC2V4cGxhbmF0aW9uGAUgASgJKnEKC1BhY2thZ2VNb2RlEhwKGFBBQ0tBR0VfTU9ERV9VTlNQRUNJRklFRBAAEhUKEVBBQ0tBR0VfTU9ERV9OT05FEAESFgoSUEFDS0FHRV9NT0RFX0FIRUFEEAISFQoRUEFDS0FHRV9NT0RFX0xJVkUQA0I4WjZnaXRodWIuY29tL3NlZWQtZjJmMDlhMWQvc2tpbGxkL2dlbi9za2lsbGQvdjE7c2tpbGxkdjFiBnByb3RvMw", [file_skilld_v1_run, file_skilld_v1_skill]);
 
 /**
  * @generated from message skilld.v1.InspectSkillRequest
@@ -178,6 +178,34 @@ export type ExplainPolicyResponse = Message<"skilld.v1.ExplainPolicyResponse"> &
    * @generated from field: optional bool shared_workspace_allowed = 3;
    */
   sharedWorkspaceAllowed?: boolean | undefined;
+
+  /**
+   * What the skill's scripts may reach, as "HOST:PORT" or "*.DOMAIN:PORT", perhaps after a protocol.
+   *
+   * @generated from field: repeated string hosts = 4;
+   */
+  hosts: string[];
+
+  /**
+   * Whether they hold network or secrets, and so run outside any session's container.
+   *
+   * @generated from field: bool locked = 5;
+   */
+  locked: boolean;
+
+  /**
+   * How the caller's own code, run with this skill, gets packages that the image lacks.
+   *
+   * @generated from field: skilld.v1.PackageMode own_code_packages = 6;
+   */
+  ownCodePackages: PackageMode;
+
+  /**
+   * What a run gets unless it asks.
+   *
+   * @generated from field: skilld.v1.Limits limits = 7;
+   */
+  limits?: Limits | undefined;
 };
 
 /**
@@ -450,4 +478,41 @@ export type Need = Message<"skilld.v1.Need"> & {
  */
 export const NeedSchema: GenMessage<Need> = /*@__PURE__*/
   messageDesc(file_skilld_v1_report, 13);
+
+/**
+ * @generated from enum skilld.v1.PackageMode
+ */
+export enum PackageMode {
+  /**
+   * @generated from enum value: PACKAGE_MODE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * It gets none.
+   *
+   * @generated from enum value: PACKAGE_MODE_NONE = 1;
+   */
+  NONE = 1,
+
+  /**
+   * What it needs is built before its run.
+   *
+   * @generated from enum value: PACKAGE_MODE_AHEAD = 2;
+   */
+  AHEAD = 2,
+
+  /**
+   * It may also install while it runs.
+   *
+   * @generated from enum value: PACKAGE_MODE_LIVE = 3;
+   */
+  LIVE = 3,
+}
+
+/**
+ * Describes the enum skilld.v1.PackageMode.
+ */
+export const PackageModeSchema: GenEnum<PackageMode> = /*@__PURE__*/
+  enumDesc(file_skilld_v1_report, 0);
 
