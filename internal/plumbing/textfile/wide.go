@@ -2,6 +2,7 @@ package textfile
 
 import (
 	"bytes"
+	"errors"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -46,4 +47,25 @@ func (w *Wide) DecodeAt(data []byte, offset int64, limit int, atEnd bool) (text 
 	// It fails only at the limit or at a cut character, where the next read starts.
 	written, used, _ := w.encoding.NewDecoder().Transform(text, data[skip:], atEnd)
 	return text[:written], skip + used
+}
+
+// Edit passes a file's text to change, without its byte-order mark, and returns the result in
+// the file's own encoding and with its mark. Bytes that are not UTF-8 pass both ways as they are.
+func Edit(data []byte, change func(text string) (string, error)) ([]byte, error) {
+	mark, codec := "", encoding.Nop
+	if wide := WideOf(data); wide != nil {
+		mark, codec = wide.mark, wide.encoding
+	} else if bytes.HasPrefix(data, []byte(UTF8Mark)) {
+		mark = UTF8Mark
+	}
+	text, decodeErr := codec.NewDecoder().Bytes(data[len(mark):])
+	again, encodeErr := codec.NewEncoder().Bytes(text)
+	if decodeErr != nil || encodeErr != nil || !bytes.Equal(again, data[len(mark):]) {
+		return nil, errors.New("it has bytes that do not fit its byte-order mark, and would lose them")
+	}
+	changed, err := change(string(text))
+	if err == nil {
+		changed, err = codec.NewEncoder().String(changed)
+	}
+	return []byte(mark + changed), err
 }
