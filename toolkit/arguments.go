@@ -29,6 +29,8 @@ const (
 	kindWords
 	kindNumber
 	kindFlag
+	// kindVariables is a list of "NAME=value", since some models' APIs take no object with free keys.
+	kindVariables
 )
 
 // parameter describes one argument of a tool.
@@ -45,7 +47,7 @@ type parameter struct {
 func (p parameter) schema() *jsonschema.Schema {
 	schema := &jsonschema.Schema{Type: "string", Description: p.about}
 	switch p.kind {
-	case kindWords:
+	case kindWords, kindVariables:
 		schema.Type, schema.Items = "array", &jsonschema.Schema{Type: "string"}
 	case kindNumber:
 		schema.Type = "integer"
@@ -68,6 +70,7 @@ func (p parameter) expects() string {
 	}
 	return [...]string{
 		kindLabel: "string", kindContent: "string", kindWords: "[string]", kindNumber: "integer", kindFlag: "boolean",
+		kindVariables: `["NAME=value"]`,
 	}[p.kind]
 }
 
@@ -78,6 +81,11 @@ func (a arguments) text(name string) string    { v, _ := a[name].(string); retur
 func (a arguments) words(name string) []string { v, _ := a[name].([]string); return v }
 func (a arguments) number(name string) int64   { v, _ := a[name].(int64); return v }
 func (a arguments) flag(name string) bool      { v, _ := a[name].(bool); return v }
+
+func (a arguments) variables(name string) map[string]string {
+	v, _ := a[name].(map[string]string)
+	return v
+}
 
 // read parses the arguments that a model wrote, and tolerates any mistake whose
 // meaning is clear. It refuses an unknown key, since ignoring one would mislead the model.
@@ -166,6 +174,8 @@ func (p parameter) read(raw json.RawMessage) (any, error) {
 		return text, nil
 	case p.kind == kindWords:
 		return readWords(raw)
+	case p.kind == kindVariables:
+		return readVariables(raw)
 	case !isScalar:
 		// The other kinds take no list or object.
 	case p.kind == kindLabel:
@@ -205,6 +215,31 @@ func readWords(raw json.RawMessage) ([]string, error) {
 		list[i], _ = scalar(item)
 	}
 	return list, nil
+}
+
+// readVariables accepts what readWords does, with a "NAME=value" in each item, or an object.
+func readVariables(raw json.RawMessage) (map[string]string, error) {
+	variables := map[string]string{}
+	if object, err := readObject(string(raw)); err == nil {
+		for name, value := range object {
+			if string(value) != "null" {
+				variables[name], _ = scalar(value)
+			}
+		}
+		return variables, nil
+	}
+	settings, err := readWords(raw)
+	for _, setting := range settings {
+		name, value, isSet := strings.Cut(setting, "=")
+		if !isSet {
+			return nil, fmt.Errorf("has %.40q with no value", setting)
+		}
+		variables[name] = value
+	}
+	if err != nil {
+		return nil, errors.New(`must be a list, such as ["DEBUG=1"]`)
+	}
+	return variables, nil
 }
 
 // splitWords honours quotes as a shell would, and expands nothing.

@@ -93,8 +93,10 @@ type subagent struct {
 
 func (c *Conversation) subagent(start subagentState, progress func(string)) *subagent {
 	child := &Conversation{
-		daemon: c.daemon, pins: &pins{loaded: start.Pins}, workspace: c.workspace, folder: c.folder, delegated: true,
+		daemon: c.daemon, pins: &pins{loaded: start.Pins}, delegated: true,
+		workspace: c.workspace, outputs: c.outputs, folder: c.folder, session: c.session,
 	}
+	child.caller.Store(c.caller.Load())
 	return &subagent{subagentState: start, parent: c, child: child, progress: progress}
 }
 

@@ -18,7 +18,7 @@ func pagesOf(t *testing.T, file string) (all string) {
 		return []byte(file[offset:min(offset+limit, int64(len(file)))]), int64(len(file)), nil
 	}
 	for offset := int64(0); ; {
-		page, err := showFile("a.txt", offset, read)
+		page, err := showFile(t.Context(), "a.txt", offset, read)
 		if err != nil || len(page.Text) > pageBytes+500 {
 			t.Fatalf("%d bytes, %v", len(page.Text), err)
 		}

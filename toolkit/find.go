@@ -3,11 +3,9 @@ package toolkit
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
-	"github.com/skilld/skilld/fault"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
 )
 
@@ -136,33 +134,5 @@ func (c *Conversation) searchSkills(ctx context.Context, r request) (Result, err
 		list.note("You cannot install skills. If you need one, ask the user to install it.")
 	}
 	list.warn(found.GetWarnings())
-	return list.result()
-}
-
-func (c *Conversation) installSkill(ctx context.Context, r request) (Result, error) {
-	r.progress("installing " + shortLine(r.text("skill_id")))
-	installed, err := c.daemon.Skills.Install(ctx, &skilldv1.InstallRequest{Source: r.text("skill_id")})
-	if errors.Is(err, fault.ChoiceNeeded) {
-		err = fault.New(fault.ChoiceNeeded,
-			"name one skill in skill_id, by its name or path, as owner/repo@skill or URL#ref@skill: %v", err)
-	}
-	if err != nil {
-		return Result{}, err
-	}
-	list := newSkillList()
-	for _, skill := range installed.GetSkills() {
-		if skill.GetPendingReview() {
-			list.note("%s was fetched, but cannot be used until an operator approves it. Tell the user.",
-				quote(skill.GetName()))
-			continue
-		}
-		list.add(listedSkill{ID: skill.GetName(), Installed: true, Description: skill.GetDescription()})
-		list.note("Installed. Call load_skill with skill_id %s.", quote(skill.GetName()))
-	}
-	var problems []string
-	for _, problem := range installed.GetProblems() {
-		problems = append(problems, problem.GetSkill()+" was passed over: "+problem.GetMessage())
-	}
-	list.warn(problems)
 	return list.result()
 }

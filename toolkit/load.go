@@ -1,6 +1,7 @@
 package toolkit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,26 +33,7 @@ func (c *Conversation) loadSkill(ctx context.Context, r request) (Result, error)
 // pinAndRender pins a skill's version, and returns its instructions for the model.
 func (c *Conversation) pinAndRender(ctx context.Context, loaded *skilldv1.LoadSkillResponse) string {
 	c.pins.set(loaded.GetSkill().GetName(), loaded.GetSkill().GetDigest())
-	parts := []string{cutInstructions(loaded)}
-	switch {
-	case len(loaded.GetScripts()) == 0:
-	case c.offers(ctx, "run_skill_script"):
-		parts = append(parts, fmt.Sprintf("This skill's files are in a sandbox, not on your machine. "+
-			"Where it says to run a script, call run_skill_script, "+
-			"such as with skill_id %s, script %s and the arguments as args. "+
-			"A script starts in the working folder, so pass it one of the skill's own files as %s.",
-			quote(loaded.GetSkill().GetName()), quote(loaded.GetScripts()[0].GetPath()),
-			quote(loaded.GetFolder()+"/PATH")))
-	default:
-		parts = append(parts, "You are not allowed to run this skill's scripts.")
-	}
-	if c.offers(ctx, "run_code") {
-		parts = append(parts, "Code and commands of your own can run in its sandbox through run_code.")
-	}
-	if loaded.GetSkill().GetFileCount() > 1 {
-		parts = append(parts, "Read its other files with read_skill_resource.")
-	}
-	return strings.Join(parts, "\n")
+	return strings.Join(append([]string{cutInstructions(loaded)}, c.describeHere(ctx, loaded)...), "\n")
 }
 
 // cutInstructions shortens a long body, and keeps the list of files after it.
@@ -95,15 +77,32 @@ func (c *Conversation) readSkillResource(ctx context.Context, r request) (Result
 		return Result{}, err
 	}
 	request.Digest = digest
-	result, err := showFile(request.GetPath(), r.number("offset"), func(offset, limit int64) ([]byte, int64, error) {
+	read := func(offset, limit int64) ([]byte, int64, error) {
 		request.Offset, request.Limit = offset, min(limit, 3<<20)
 		part, err := c.daemon.Skills.ReadSkillFile(ctx, request)
-		request.Digest = part.GetDigest()
+		request.Digest = cmp.Or(part.GetDigest(), request.GetDigest())
 		return part.GetContent(), part.GetSize(), err
-	})
+	}
+	result, err := showFile(ctx, request.GetPath(), r.number("offset"), read)
+	if errors.Is(err, fault.FileNotFound) && hasOtherSpellings(request.GetPath()) {
+		if request.Path, err = c.respellInSkill(ctx, request); err == nil {
+			result, err = showFile(ctx, request.GetPath(), r.number("offset"), read)
+		}
+	}
 	if errors.Is(err, fault.FileNotFound) {
 		err = fault.New(fault.FileNotFound,
 			"%v. load_skill lists the skill's files; those that scripts write are read with read_workspace_file", err)
 	}
 	return result, err
+}
+
+// respellInSkill returns the path of the skill's file that looks like the one in a request.
+func (c *Conversation) respellInSkill(ctx context.Context, request *skilldv1.ReadSkillFileRequest) (string, error) {
+	loaded, err := c.daemon.Skills.LoadSkill(ctx,
+		&skilldv1.LoadSkillRequest{Skill: request.GetSkill(), Digest: request.GetDigest()})
+	var paths []string
+	for _, file := range loaded.GetFiles() {
+		paths = append(paths, file.GetPath())
+	}
+	return respell(request.GetPath(), func(dir string) ([]string, error) { return childNames(dir, paths), err })
 }

@@ -2,13 +2,16 @@ package toolkit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/skilld/skilld/client"
 	"github.com/skilld/skilld/fault"
@@ -22,18 +25,19 @@ import (
 // localFolder is a working folder on the agent's own host. The model sees of it
 // what a script would, so not .git or the user's ignored .env.
 type localFolder struct {
-	daemon *client.Client
-	shared localdir.Shared
-	// busy is a lock that a cancelled call can stop waiting for. It guards the
-	// folder and the fields below.
-	busy chan struct{}
+	daemon  *client.Client
+	project *localdir.Project
+	session *session
+
+	// mu guards the rest.
+	mu sync.Mutex
 	// notices holds what the next run's result should say.
 	notices []localdir.Notice
 	// dangling holds the links that a result has named already.
 	dangling map[string]bool
 }
 
-func openLocalFolder(daemon *client.Client, dir string, withGit bool) (*localFolder, error) {
+func openLocalFolder(daemon *client.Client, session *session, dir string, withGit bool) (*localFolder, error) {
 	root, err := localdir.Open(dir)
 	if err != nil {
 		return nil, err
@@ -43,12 +47,13 @@ func openLocalFolder(daemon *client.Client, dir string, withGit bool) (*localFol
 		return nil, fault.New(fault.InvalidPath,
 			"sharing %s would give skills the whole home folder: name a project's folder", dir)
 	}
-	f := &localFolder{daemon: daemon, busy: make(chan struct{}, 1), dangling: map[string]bool{}}
-	if f.shared.Dir, err = filepath.Abs(dir); err == nil && withGit {
-		f.shared.Git = localdir.GitHistory
+	var shared localdir.Shared
+	if shared.Dir, err = filepath.Abs(dir); err == nil && withGit {
+		shared.Git = localdir.GitHistory
 		err = history.Check(context.Background(), dir)
 	}
-	return f, err
+	project := localdir.NewProject(daemon, shared)
+	return &localFolder{daemon: daemon, project: project, session: session, dangling: map[string]bool{}}, err
 }
 
 // holdsHome reports whether a folder is the user's home or one above it. That
@@ -70,66 +75,48 @@ func holdsHome(root *os.Root) bool {
 	return false
 }
 
-// withLock calls use once no other call is using the folder, as the daemon does for a workspace.
-func (f *localFolder) withLock(ctx context.Context, use func() error) error {
-	select {
-	case f.busy <- struct{}{}:
-		defer func() { <-f.busy }()
-		return use()
-	case <-ctx.Done():
-		return fault.New(fault.Cancelled, "the call was cancelled").Because(ctx.Err())
-	}
-}
-
-// withSnapshot scans the folder as a run would, and passes the snapshot to use.
-func (f *localFolder) withSnapshot(ctx context.Context, use func(root *os.Root, shared localdir.Snapshot) error) error {
-	return f.withLock(ctx, func() error {
-		root, err := localdir.Open(f.shared.Dir)
-		if err != nil {
-			return err
-		}
-		defer root.Close()
-		shared, err := localdir.Scan(ctx, root)
-		f.notices = append(f.notices, shared.Notices...)
-		if err != nil {
-			return err
-		}
-		return use(root, shared)
-	})
-}
-
 func (f *localFolder) run(
 	ctx context.Context, request *skilldv1.RunScriptRequest, streams client.RunIO,
 ) (response *skilldv1.RunScriptResponse, kept keptChanges, err error) {
 	if request.DiscardChanges, err = f.holdsSecrets(ctx, request); err != nil {
 		return nil, kept, err
+	} else if request.GetDiscardChanges() {
+		request.Session = ""
 	}
-	err = f.withLock(ctx, func() (err error) {
-		var report localdir.Report
-		response, report, err = localdir.Run(ctx, f.daemon, f.shared, request, streams)
-		f.notices = append(f.notices, report.Notices...)
-		if response == nil {
-			return err
-		}
-		kept = keptChanges{written: report.Written, deleted: report.Deleted}
-		if err != nil {
-			note := "Not all changes could be written to the working folder: " + safeLine(err.Error())
-			kept.notes = append(kept.notes, note)
-		}
-		if request.GetDiscardChanges() && hasChanges(response) {
-			kept.notes = append(kept.notes, unkeptNote)
-		}
-		if len(report.Withheld) > 0 {
-			kept.notes = append(kept.notes, "Changes were withheld: "+listWithheld(report))
-		}
-		kept.notes = append(kept.notes, f.takeNotices(report.Dangling)...)
-		return nil
-	})
-	return response, kept, err
+	response, report, err := f.project.Run(ctx, request, streams)
+	f.addNotices(report.Notices...)
+	if response == nil {
+		return nil, kept, err
+	}
+	kept = keptChanges{written: report.Written, deleted: report.Deleted}
+	if err != nil {
+		note := "Not all changes could be written to the working folder: " + safeLine(err.Error())
+		kept.notes = append(kept.notes, note)
+	}
+	switch {
+	case !hasChanges(response):
+	case request.GetDiscardChanges():
+		kept.notes = append(kept.notes, unkeptNote)
+	case request.GetSession() != "" && !response.GetChangesCommitted():
+		kept.notes = append(kept.notes, uncommittedNote)
+	}
+	if len(report.Withheld) > 0 {
+		kept.notes = append(kept.notes, "Changes were withheld: "+listWithheld(report))
+	}
+	kept.notes = append(kept.notes, f.takeNotices(report.Dangling)...)
+	return response, kept, nil
+}
+
+func (f *localFolder) addNotices(notices ...localdir.Notice) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.notices = append(f.notices, notices...)
 }
 
 // takeNotices returns what the model has not been told yet.
 func (f *localFolder) takeNotices(dangling []string) (notes []string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	dangling = slices.DeleteFunc(dangling, func(name string) bool { return f.dangling[name] })
 	if len(dangling) > 0 {
 		f.notices = append(f.notices, localdir.Notice{Text: localdir.DanglingNotice, Paths: dangling})
@@ -183,21 +170,40 @@ func listWithheld(report localdir.Report) string {
 	return text
 }
 
+// look returns what is shared of a path, and of what lies up to depth levels beneath it.
+func (f *localFolder) look(ctx context.Context, name string, depth int) (filetree.Manifest, error) {
+	shared, err := f.project.Look(ctx, name, depth)
+	if f.addNotices(shared.Notices...); err != nil || name == "" {
+		return shared.Manifest, err
+	}
+	entry, found := shared.Manifest.Find(name)
+	if !found {
+		return nil, fault.New(fault.FileNotFound, "%v. It leaves out .git and the user's files that .gitignore names",
+			notFound(name))
+	}
+	return append(filetree.Manifest{entry}, shared.Manifest.Under(name)...), nil
+}
+
+func (f *localFolder) stat(ctx context.Context, name string) (*skilldv1.File, error) {
+	entries, err := f.look(ctx, name, 0)
+	if err != nil {
+		return nil, err
+	}
+	return filestream.ToProto(entries[0]), nil
+}
+
+func (f *localFolder) names(ctx context.Context, dir string) ([]string, error) {
+	entries, err := f.look(ctx, dir, 1)
+	var paths []string
+	for _, entry := range entries {
+		paths = append(paths, entry.Path)
+	}
+	return childNames(dir, paths), err
+}
+
 func (f *localFolder) list(ctx context.Context, name string) iter.Seq2[*skilldv1.File, error] {
 	return func(yield func(*skilldv1.File, error) bool) {
-		var entries filetree.Manifest
-		err := f.withSnapshot(ctx, func(_ *os.Root, shared localdir.Snapshot) error {
-			entries = shared.Manifest
-			if name == "" {
-				return nil
-			}
-			entry, found := entries.Find(name)
-			if !found {
-				return notShared(name)
-			}
-			entries = append(filetree.Manifest{entry}, entries.Under(name)...)
-			return nil
-		})
+		entries, err := f.look(ctx, name, math.MaxInt)
 		if err != nil {
 			yield(nil, err)
 			return
@@ -210,56 +216,56 @@ func (f *localFolder) list(ctx context.Context, name string) iter.Seq2[*skilldv1
 	}
 }
 
-func notShared(name string) error {
-	return fault.New(fault.FileNotFound, "%v. It leaves out .git and the user's files that .gitignore names",
-		notFound(name))
+func (f *localFolder) open(ctx context.Context, name string, offset int64) (*skilldv1.File, io.ReadCloser, error) {
+	var entry filetree.Entry
+	entries, err := f.look(ctx, name, 0)
+	if err == nil {
+		entry = entries[0]
+	}
+	// The session may have what a process has just written, or what is never written back.
+	mayBeNewer := errors.Is(err, fault.FileNotFound) || (err == nil && f.session.hasProcesses.Load())
+	if mayBeNewer && f.project.IsInStep(name, entry) {
+		if info, content, ok := f.session.openWorking(ctx, name, offset); ok {
+			return info, content, nil
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	} else if entry.Kind != filetree.File {
+		return filestream.ToProto(entry), io.NopCloser(strings.NewReader("")), nil
+	}
+	content, err := f.project.Open(entry, offset)
+	return filestream.ToProto(entry), content, err
 }
 
-func (f *localFolder) open(
-	ctx context.Context, name string, offset int64,
-) (info *skilldv1.File, content io.ReadCloser, err error) {
-	err = f.withSnapshot(ctx, func(root *os.Root, shared localdir.Snapshot) error {
-		entry, found := shared.Manifest.Find(name)
-		if !found {
-			return notShared(name)
-		}
-		if info, content = filestream.ToProto(entry), io.NopCloser(strings.NewReader("")); entry.Kind != filetree.File {
-			return nil
-		}
-		file, err := filetree.OpenFile(root, name)
-		if err == nil {
-			content = file
-			_, err = file.Seek(offset, io.SeekStart)
-		}
-		return err
-	})
-	return info, content, err
-}
-
-func (f *localFolder) write(ctx context.Context, name string, size int64, content io.Reader) error {
+func (f *localFolder) write(ctx context.Context, file client.File) error {
+	// A slow upload must not hold the folder's turn.
 	var received localdir.Spool
 	defer received.Close()
-	if err := received.Add(&skilldv1.File{Path: name, Size: size}, content); err != nil {
-		return err
-	}
-	changed, err := received.Tree()
+	tree, err := received.Take(file)
 	if err != nil {
 		return err
 	}
-	return f.withSnapshot(ctx, func(root *os.Root, shared localdir.Snapshot) error {
-		if old, found := shared.Manifest.Find(name); found && old.Kind == filetree.File {
-			changed.Manifest[0].Mode = old.Mode
+	return f.apply(ctx, file.Info.GetPath(), func() (filetree.Tree, error) { return tree, nil })
+}
+
+func (f *localFolder) edit(ctx context.Context, name string, change func() (client.File, error)) error {
+	var received localdir.Spool
+	defer received.Close()
+	return f.apply(ctx, name, func() (filetree.Tree, error) {
+		file, err := change()
+		if err != nil {
+			return filetree.Tree{}, err
 		}
-		report, err := localdir.Apply(ctx, root, localdir.Changes{
-			Before:     shared,
-			Changed:    changed,
-			Protection: localdir.ProtectAll,
-			ByScript:   true,
-		})
-		f.notices = append(f.notices, report.Notices...)
-		if err == nil && len(report.Withheld) > 0 {
-			return fault.New(fault.PolicyDenied, "the file was not written: %s", listWithheld(report))
-		}
-		return err
+		return received.Take(file)
 	})
+}
+
+func (f *localFolder) apply(ctx context.Context, name string, produce func() (filetree.Tree, error)) error {
+	report, err := f.project.Write(ctx, name, produce)
+	f.addNotices(report.Notices...)
+	if err == nil && len(report.Withheld) > 0 {
+		return fault.New(fault.PolicyDenied, "the file was not written: %s", listWithheld(report))
+	}
+	return err
 }

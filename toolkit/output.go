@@ -1,15 +1,16 @@
 package toolkit
 
 import (
-	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"strconv"
 	"time"
 	"unicode/utf8"
 
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/plumbing/keep"
+	"github.com/skilld/skilld/internal/plumbing/screen"
 )
 
 const (
@@ -23,18 +24,54 @@ const (
 	maxSavedOutputs = 4
 )
 
-// output keeps the start and the end of one of a script's streams.
+// output keeps the start and the end of one of a script's streams: as a terminal would
+// show it, or exactly if it is binary.
 type output struct {
 	name string
 	*keep.Ends
+	// sink is nil while the first bytes, which tell text from binary, gather in first.
+	sink  io.Writer
+	first []byte
 }
 
-func newOutput(name string) *output { return &output{name, keep.NewEnds(maxSavedBytes, tailBytes)} }
+func newOutput(name string) *output {
+	return &output{name: name, Ends: keep.NewEnds(maxSavedBytes, tailBytes)}
+}
+
+func (o *output) Write(data []byte) (int, error) {
+	const sniffedBytes = 512
+	if o.sink != nil {
+		return o.sink.Write(data)
+	}
+	if o.first = append(o.first, data...); len(o.first) >= sniffedBytes {
+		o.chooseSink()
+	}
+	return len(data), nil
+}
+
+func (o *output) chooseSink() {
+	if o.sink = o.Ends; !isBinary(o.first) {
+		o.sink = screen.NewWriter(o.Ends)
+	}
+	_, _ = o.sink.Write(o.first) // Ends never fails.
+	o.first = nil
+}
+
+// end must be called before the output is read.
+func (o *output) end() {
+	if o.sink == nil {
+		o.chooseSink()
+	}
+	if terminal, ok := o.sink.(*screen.Writer); ok {
+		_ = terminal.Close()
+	}
+}
 
 // showOutput returns what the model reads of a stream, and adds to notes where the rest is.
 func (c *Conversation) showOutput(ctx context.Context, o *output, notes []string) (string, []string) {
+	o.end()
 	start := o.Head.Bytes()
-	_, isImage := imageType(start)
+	isImage := isPicture(start)
 	if o.Total <= headBytes+tailBytes && !isImage {
 		return toText(start), notes
 	}
@@ -52,7 +89,7 @@ func (c *Conversation) showOutput(ctx context.Context, o *output, notes []string
 	// The name starts with the time, so that names sort by age.
 	name := outputFolder + "/" + strconv.FormatInt(time.Now().UnixMicro(), 36) + "." + o.name
 	var note string
-	switch err := c.workspace.saveOutput(ctx, name, start); {
+	switch err := c.outputs.saveOutput(ctx, name, start); {
 	case err != nil:
 		note = fmt.Sprintf("%s has %s and could not be saved (%s). Have the script print less.",
 			o.name, size(o.Total), safeLine(err.Error()))
@@ -82,5 +119,5 @@ func (w *workspace) saveOutput(ctx context.Context, name string, content []byte)
 			Paths:     saved[:len(saved)-maxSavedOutputs+1],
 		})
 	}
-	return w.write(ctx, name, int64(len(content)), bytes.NewReader(content))
+	return w.write(ctx, inMemory(&skilldv1.File{Path: name, Size: int64(len(content))}, content))
 }

@@ -19,9 +19,8 @@ const (
 	// maxCodeBytes is below Linux's limit on one argument.
 	maxCodeBytes = 120 << 10
 	// maxFew bounds the items that a result lists.
-	maxFew    = 20
-	maxImages = 4
-	maxLinks  = 100
+	maxFew   = 20
+	maxLinks = 100
 )
 
 // runOutput is the output schema of run_skill_script and run_code: a run's response,
@@ -31,7 +30,7 @@ type runOutput struct {
 	ExitCode int32    `json:"exit_code"`
 	Stdout   string   `json:"stdout"`
 	Stderr   string   `json:"stderr"`
-	Written  []string `json:"written_files,omitempty" jsonschema:"New and changed files of the working folder."`
+	Written  []string `json:"written_files,omitempty" jsonschema:"New and changed files."`
 	Deleted  []string `json:"deleted_files,omitempty"`
 	Notes    []string `json:"notes,omitempty" jsonschema:"Limits that were met, what was cut, and what to try."`
 	RunID    string   `json:"run_id" jsonschema:"Names the run's audit record."`
@@ -76,14 +75,24 @@ func (c *Conversation) runCode(ctx context.Context, r request) (Result, error) {
 // run completes a request from the arguments that both run tools have, runs it, and
 // words the result for the model.
 func (c *Conversation) run(ctx context.Context, r request, run *skilldv1.RunScriptRequest) (Result, error) {
-	digest, err := c.pinned(ctx, r.text("skill_id"))
+	caller, err := c.whoami(ctx)
 	if err != nil {
 		return Result{}, err
 	}
-	run.Skill, run.Digest, run.Stdin = r.text("skill_id"), digest, []byte(r.text("stdin"))
+	if run.Skill = r.text("skill_id"); run.GetSkill() != "" {
+		if run.Digest, err = c.pinned(ctx, run.GetSkill()); err != nil {
+			return Result{}, err
+		}
+	}
+	// Any ceiling is lower than these bounds, which keep the products from overflowing.
+	run.Limits = &skilldv1.Limits{MemoryBytes: min(r.number("memory_mb"), 1<<30) << 20}
 	if seconds := r.number("timeout_seconds"); seconds > 0 {
-		// Any ceiling is lower, and more would overflow a Duration.
-		run.Limits = &skilldv1.Limits{Timeout: durationpb.New(time.Duration(min(seconds, 1<<30)) * time.Second)}
+		run.Limits.Timeout = durationpb.New(time.Duration(min(seconds, 1<<30)) * time.Second)
+	}
+	run.Stdin, run.Env = []byte(r.text("stdin")), r.variables("env")
+	if caller.GetSessions() {
+		run.Session = c.session.name
+		c.session.used.Store(true)
 	}
 	stdout, stderr := newOutput("stdout"), newOutput("stderr")
 	progress := func(message string) { r.progress(shortLine(message)) }
@@ -95,16 +104,18 @@ func (c *Conversation) run(ctx context.Context, r request, run *skilldv1.RunScri
 	shown := runOutput{
 		Outcome:  strings.ToLower(strings.TrimPrefix(response.GetOutcome().String(), "OUTCOME_")),
 		ExitCode: response.GetExitCode(),
-		Notes:    append(runNotes(response), kept.notes...),
+		Notes:    slices.Concat(runNotes(response), kept.notes, c.session.record(response.GetSession())),
 		RunID:    response.GetRunId(),
 	}
 	shown.Stdout, shown.Notes = c.showOutput(ctx, stdout, shown.Notes)
 	shown.Stderr, shown.Notes = c.showOutput(ctx, stderr, shown.Notes)
-	shown.Written = shown.keepFew(kept.written, "written")
+	outside := response.GetSession().GetWrittenPaths()
+	shown.Written = slices.Concat(shown.keepFew(kept.written, "written"), outside)
 	shown.Deleted = shown.keepFew(kept.deleted, "deleted")
-	images := c.collectImages(ctx, stdout, kept.written, &shown)
+	images, notes := c.collectImages(ctx, stdout, slices.Concat(kept.written, outside))
+	shown.Notes = append(shown.Notes, notes...)
 	result, err := structured(shown.text(response.GetOutcome()), shown)
-	result.Images, result.Files = images, links(response, kept.written)
+	result.Images, result.Files = images, c.links(ctx, response, kept.written)
 	return result, err
 }
 
@@ -134,6 +145,10 @@ func runNotes(run *skilldv1.RunScriptResponse) []string {
 	if len(skipped) > 0 {
 		notes = append(notes, "Not kept: "+strings.Join(few(skipped), ", "))
 	}
+	if unkept := run.GetUnkeptPaths(); len(unkept) > 0 {
+		notes = append(notes, "Gone with this run, since only the working folder was kept: "+
+			strings.Join(few(quoteAll(unkept)), ", ")+". Write what you need there.")
+	}
 	for _, notice := range few(run.GetNotices()) {
 		notes = append(notes, safeLine(notice))
 	}
@@ -147,13 +162,16 @@ func limitNote(limit string, limits *skilldv1.Limits) string {
 		return fmt.Sprintf("Timed out after %g s. Set a higher timeout_seconds, or do less in one run.",
 			limits.GetTimeout().AsDuration().Seconds())
 	case "memory":
-		return fmt.Sprintf("The run met its memory limit of %s, in which files count. Work on less data at a time.",
-			size(limits.GetMemoryBytes()))
+		return fmt.Sprintf("The run met its memory limit of %s, in which files count. "+
+			"Set a higher memory_mb, or work on less data at a time.", size(limits.GetMemoryBytes()))
 	case "disk":
-		return fmt.Sprintf("The run met its disk limit of %s. Write less, or delete files.",
+		return fmt.Sprintf("The run met its disk limit of %s. Delete files, or set a higher memory_mb.",
 			size(limits.GetDiskBytes()))
 	case "pids":
 		return fmt.Sprintf("The run met its limit of %d processes and threads. Start fewer.", limits.GetPids())
+	case "workspace":
+		return "The working folder would pass its quota. Write less or delete files, " +
+			"or ask the operator to raise workspace.quota."
 	default:
 		return "The run met its " + safeLine(limit) + " limit."
 	}
@@ -184,46 +202,24 @@ func shallowestFirst(paths []string) []string {
 }
 
 // links returns links to the regular files among those that a run wrote.
-func links(run *skilldv1.RunScriptResponse, written []string) (files []File) {
+func (c *Conversation) links(ctx context.Context, run *skilldv1.RunScriptResponse, written []string) (files []File) {
+	var outside []File
+	for _, name := range run.GetSession().GetWrittenPaths() {
+		// One that cannot be read now is gone already.
+		if info, err := c.session.stat(ctx, name); err == nil && info.GetKind() == skilldv1.FileKind_FILE_KIND_FILE {
+			outside = append(outside, linkTo(name, info.GetSize()))
+		}
+	}
 	changed := run.GetChangedFiles()
 	for _, name := range shallowestFirst(written) {
 		at, found := slices.BinarySearchFunc(changed, name, func(file *skilldv1.File, name string) int {
 			return strings.Compare(file.GetPath(), name)
 		})
-		if found && changed[at].GetKind() == skilldv1.FileKind_FILE_KIND_FILE && len(files) < maxLinks {
+		if found && changed[at].GetKind() == skilldv1.FileKind_FILE_KIND_FILE && len(files)+len(outside) < maxLinks {
 			files = append(files, linkTo(name, changed[at].GetSize()))
 		}
 	}
-	return files
-}
-
-// collectImages returns the pictures that a run printed or wrote.
-func (c *Conversation) collectImages(ctx context.Context, stdout *output, written []string, report *runOutput) []Image {
-	var images []Image
-	var names []string
-	if mediaType, ok := imageType(stdout.Head.Bytes()); ok && stdout.Total <= maxImageBytes {
-		images, names = []Image{{mediaType, stdout.Head.Bytes()}}, []string{"stdout"}
-	}
-	pictures := slices.DeleteFunc(slices.Clone(written), func(name string) bool {
-		return !slices.Contains([]string{".png", ".jpg", ".jpeg", ".gif", ".webp"}, strings.ToLower(path.Ext(name)))
-	})
-	left := len(pictures)
-	for _, name := range pictures[:min(len(pictures), maxImages-len(images))] {
-		// The run is done and must be reported. The note below covers a failure.
-		if shown, err := showFile(name, 0, c.reader(ctx, name)); err == nil && len(shown.Images) > 0 {
-			images = append(images, shown.Images...)
-			names = append(names, quote(name))
-			left--
-		}
-	}
-	if len(images) > 0 {
-		report.Notes = append(report.Notes, "Attached as images: "+strings.Join(names, ", "))
-	}
-	if left > 0 {
-		report.Notes = append(report.Notes, fmt.Sprintf(
-			"%d image files are not attached. Look at one with read_workspace_file.", left))
-	}
-	return images
+	return append(files, outside...)
 }
 
 // text says the same as the structured output, for a model that reads only text.

@@ -48,7 +48,7 @@ import os, sys
 from PIL import Image
 Image.frombytes("RGB", (200, 200), os.urandom(120000)).save("plot.png")
 Image.new("RGB", (7, 7)).save(sys.stdout.buffer, "PNG")
-open("fake.png", "w").write("text")`}, "1 image files are not attached")
+open("fake.png", "w").write("text")`}, `"fake.png" is not attached`)
 			images := append(drawn.Images, c.call("read_workspace_file", object{"path": "plot.png"}).Images...)
 			var widths []int
 			for _, image := range images {

@@ -2,9 +2,9 @@ package toolkit
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
-	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -20,8 +20,6 @@ const (
 	pageBytes = 24 << 10
 	// maxLineBytes bounds a description, a notice or a path within a result.
 	maxLineBytes = 600
-	// maxImageBytes is 5 MiB in base64, the most that some models' APIs take.
-	maxImageBytes = 5 << 20 / 4 * 3
 )
 
 // fence puts untrusted text, unchanged, in a code block. The fence is longer than
@@ -91,46 +89,30 @@ func isBinary(data []byte) bool { return bytes.IndexByte(data, 0) >= 0 }
 
 func size(count int64) string { return humanize.IBytes(uint64(max(count, 0))) }
 
-// imageType returns the media type of data that starts a picture that models can see.
-func imageType(data []byte) (string, bool) {
-	mediaType := http.DetectContentType(data)
-	isPicture := slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, mediaType)
-	return mediaType, isPicture && isBinary(data)
-}
-
 // readFunc returns up to limit bytes of a file from an offset, and the file's size.
 type readFunc func(offset, limit int64) (data []byte, total int64, err error)
 
 // showFile returns a page of a text file, or the whole of a picture.
-func showFile(name string, offset int64, read readFunc) (Result, error) {
+func showFile(ctx context.Context, name string, offset int64, read readFunc) (Result, error) {
 	data, total, err := read(offset, pageBytes)
 	if err != nil {
 		return Result{}, err
 	}
 	title := fmt.Sprintf("%s (%s)", quote(name), size(total))
-	mediaType, isImage := imageType(data)
-	isImage = isImage && offset == 0
 	switch {
 	case total == 0:
 		return Result{Text: quote(name) + " is empty."}, nil
 	case offset >= total:
 		text := fmt.Sprintf("%s ends at byte %d, so there is nothing at offset %d.", quote(name), total, offset)
 		return Result{Text: text}, nil
-	case isImage && total > maxImageBytes:
-		text := fmt.Sprintf("%s is an image over %s, too large to show: have a script make a smaller copy.",
-			title, size(maxImageBytes))
-		return Result{Text: text}, nil
-	case isImage:
-		for int64(len(data)) < total {
-			more, _, err := read(int64(len(data)), total-int64(len(data)))
-			if err != nil {
-				return Result{}, err
-			} else if len(more) == 0 {
-				break
-			}
-			data = append(data, more...)
+	case offset == 0 && isPicture(data):
+		image, remark, err := readPicture(ctx, data, total, read)
+		if problem, ok := errors.AsType[unfitPicture](err); ok {
+			return Result{Text: title + " is not attached: " + problem.Error() + "."}, nil
+		} else if err != nil {
+			return Result{}, err
 		}
-		return Result{Text: title + " is attached as an image.", Images: []Image{{mediaType, data}}}, nil
+		return Result{Text: title + " is attached as an image" + remark + ".", Images: []Image{image}}, nil
 	}
 	// Only the file's first bytes tell whether it is UTF-16.
 	start := data

@@ -7,8 +7,9 @@
 // model's calls to [Conversation.Call]. No call has the operator's rights.
 //
 // tools.go defines the tools, and arguments.go parses what a model passes to them.
-// find.go, load.go, run.go, files.go and delegate.go carry them out, in a working
-// folder that is a workspace (workspace.go) or a local folder (local.go).
+// find.go, install.go, load.go, run.go, files.go, edit.go and delegate.go carry them
+// out, in a working folder that is a workspace (workspace.go) or a local folder
+// (local.go), and in a session where the tenant has them (session.go).
 package toolkit
 
 import (
@@ -51,15 +52,18 @@ type Options struct {
 }
 
 // Conversation holds what one conversation's tool calls share: a working
-// folder, and the version of each skill that was loaded. It is safe for
+// folder, a session, and the version of each skill that was loaded. It is safe for
 // concurrent use.
 type Conversation struct {
 	daemon  *client.Client
 	options Options
 	pins    *pins
-	// workspace is the working folder unless there is a Dir, and keeps long output either way.
+	// workspace is the working folder or, with a Dir, the session's mirror of that.
 	workspace *workspace
-	folder    folder
+	// outputs keeps long output. It is workspace unless there is a Dir, which must not get it.
+	outputs *workspace
+	folder  folder
+	session *session
 	// caller is what the daemon last said that the caller may do.
 	caller atomic.Pointer[skilldv1.Caller]
 	// delegated marks use_skill's conversation, which can neither install nor delegate.
@@ -85,11 +89,13 @@ func New(daemon *client.Client, options Options) (*Conversation, error) {
 		return nil, err
 	}
 	c := &Conversation{daemon: daemon, options: options, pins: &pins{loaded: start.Pins}}
-	c.workspace = &workspace{daemon: daemon, name: start.Workspace, temporary: start.Temporary}
-	c.workspace.mayExist.Store(len(options.State) > 0)
-	c.folder = c.workspace
+	c.session = &session{daemon: daemon, name: start.Workspace, resumed: len(options.State) > 0}
+	c.workspace = &workspace{daemon: daemon, name: start.Workspace, temporary: start.Temporary, liveSession: c.liveSession}
+	c.workspace.mayExist.Store(c.session.resumed)
+	c.folder, c.outputs = c.workspace, c.workspace
 	if options.Dir != "" {
-		c.folder, err = openLocalFolder(daemon, options.Dir, options.WithGit)
+		c.outputs = &workspace{daemon: daemon, name: start.Workspace + "-output", temporary: true}
+		c.folder, err = openLocalFolder(daemon, c.session, options.Dir, options.WithGit)
 	}
 	if err != nil {
 		return nil, err
@@ -97,25 +103,61 @@ func New(daemon *client.Client, options Options) (*Conversation, error) {
 	return c, nil
 }
 
-// Workspace returns the name of the conversation's workspace, through which the
-// agent can hand files to the model and collect its work.
+// Workspace returns the name of the conversation's workspace, and of its session.
 func (c *Conversation) Workspace() string { return c.workspace.name }
 
-// Close removes the workspace, unless Options named it.
-func (c *Conversation) Close(ctx context.Context) error {
-	return c.workspace.remove(client.Unprivileged(ctx))
+// Close stops the session if the conversation started it, and then removes the
+// workspace unless Options named it.
+func (c *Conversation) Close(ctx context.Context) (err error) {
+	ctx = client.Unprivileged(ctx)
+	if c.session.made.Load() || (c.workspace.temporary && c.liveSession(ctx) != nil) {
+		err = c.session.stop(ctx)
+	}
+	if local, ok := c.folder.(*localFolder); ok {
+		c.workspace.mayExist.Store(c.session.used.Load())
+		err = errors.Join(err, local.project.Close(ctx), c.outputs.remove(ctx))
+	}
+	return errors.Join(err, c.workspace.remove(ctx))
+}
+
+// liveSession returns the conversation's session if that may have been started, and otherwise nil.
+func (c *Conversation) liveSession(ctx context.Context) *session {
+	mayExist := c.session.used.Load()
+	if !mayExist && (c.session.resumed || !c.workspace.temporary) {
+		caller, _ := c.whoami(ctx) // If the daemon does not answer, the next call says so.
+		mayExist = caller.GetSessions()
+	}
+	if !mayExist {
+		return nil
+	}
+	return c.session
+}
+
+// whoami returns what the caller may do. It asks the daemon only if it does not know.
+func (c *Conversation) whoami(ctx context.Context) (*skilldv1.Caller, error) {
+	if caller := c.caller.Load(); caller != nil {
+		return caller, nil
+	}
+	return c.askDaemon(ctx)
+}
+
+func (c *Conversation) askDaemon(ctx context.Context) (*skilldv1.Caller, error) {
+	status, err := c.daemon.Status.GetStatus(client.Unprivileged(ctx), &skilldv1.GetStatusRequest{})
+	if err == nil {
+		c.caller.Store(status.GetCaller())
+	}
+	return status.GetCaller(), err
 }
 
 // Tools returns the tools that the caller's scopes and the tenant's policy allow.
 func (c *Conversation) Tools(ctx context.Context) ([]Tool, error) {
-	status, err := c.daemon.Status.GetStatus(client.Unprivileged(ctx), &skilldv1.GetStatusRequest{})
+	caller, err := c.askDaemon(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c.caller.Store(status.GetCaller())
 	var tools []Tool
 	for _, tool := range c.definitions() {
-		if tool.allows(status.GetCaller()) {
+		if tool.allows(caller) {
 			tools = append(tools, tool.describe())
 		}
 	}
@@ -124,13 +166,9 @@ func (c *Conversation) Tools(ctx context.Context) ([]Tool, error) {
 
 // offers reports whether Tools has a tool, so that no text points to one that is missing.
 func (c *Conversation) offers(ctx context.Context, name string) bool {
-	if c.caller.Load() == nil {
-		if _, err := c.Tools(ctx); err != nil {
-			return false
-		}
-	}
+	caller, _ := c.whoami(ctx)
 	return slices.ContainsFunc(c.definitions(), func(tool definition) bool {
-		return tool.Name == name && tool.allows(c.caller.Load())
+		return tool.Name == name && tool.allows(caller)
 	})
 }
 
@@ -155,7 +193,7 @@ type Result struct {
 	Structured json.RawMessage
 	Images     []Image
 	// Files links to the regular files that a run made or changed and that were kept: at
-	// most 100, the shallowest first.
+	// most 100, the shallowest first, and then some that it wrote under /tmp.
 	Files []File
 	// Err is why the tool failed, for the agent's own use. A script that ran and
 	// failed is no failure of the tool.
@@ -176,6 +214,9 @@ type Image struct {
 func (c *Conversation) Call(ctx context.Context, call Call) Result {
 	ctx = client.Unprivileged(ctx)
 	result, err := c.dispatch(ctx, call)
+	if isAny(err, fault.PolicyDenied, fault.Disabled) {
+		_, _ = c.askDaemon(ctx) // Policy may have changed, and with it whether there are sessions.
+	}
 	if err != nil {
 		return Result{Text: c.explain(ctx, err), Err: err}
 	}

@@ -33,13 +33,14 @@ type definition struct {
 	parameters []parameter
 	// output builds the output schema. It is nil if the tool gives only text.
 	output func(*jsonschema.ForOptions) (*jsonschema.Schema, error)
-	// scope is the token's scope that it needs, and ownCode whether it runs the model's own code.
-	scope   string
-	ownCode bool
-	handle  func(context.Context, request) (Result, error)
+	// scope is the token's scope that it needs. needs, if set, is what the tenant must have too.
+	scope  string
+	needs  func(*skilldv1.Caller) bool
+	handle func(context.Context, request) (Result, error)
 }
 
-// definitions returns the tools of this conversation, whatever the caller's rights.
+// definitions returns the tools of this conversation, whatever the caller's rights. A new
+// parameter goes last, since Python's functions take them by position.
 func (c *Conversation) definitions() []definition {
 	skillID := parameter{
 		name:     "skill_id",
@@ -47,34 +48,37 @@ func (c *Conversation) definitions() []definition {
 		aliases:  "skill skill_name name id",
 		about:    "The skill's name.",
 	}
-	offset := parameter{name: "offset", kind: kindNumber, about: "Bytes to skip, to read on after a cut."}
-	stdin := parameter{name: "stdin", kind: kindContent, aliases: "input", about: "Text for standard input."}
-	timeout := parameter{
-		name:    "timeout_seconds",
-		kind:    kindNumber,
-		aliases: "timeout",
-		about:   "A time limit, if the default is too short.",
-	}
+	offset := parameter{name: "offset", kind: kindNumber, about: "Bytes to skip."}
 	filePath := parameter{
 		name:     "path",
 		required: true,
 		aliases:  "file file_path filename",
-		about:    "Relative to the working folder.",
+		about:    "In the working folder.",
+	}
+	stdin := parameter{name: "stdin", kind: kindContent, aliases: "input", about: "Standard input."}
+	timeout := parameter{name: "timeout_seconds", kind: kindNumber, aliases: "timeout", about: "To get more time."}
+	env := parameter{name: "env", kind: kindVariables, aliases: "environment", about: "Variables, as NAME=value."}
+	memory := parameter{name: "memory_mb", kind: kindNumber, aliases: "memory_mib", about: "To get more memory."}
+	readable, installable := "In the working folder.", "The id from search_skills, owner/repo@skill, or a URL."
+	if c.caller.Load().GetSessions() {
+		readable = "In the working folder, /tmp or ~."
+	}
+	if mayUpload(c.caller.Load()) {
+		installable = "The id from search_skills, owner/repo@skill, a URL, or ./FOLDER for one that you wrote."
 	}
 
 	tools := []definition{{
 		Tool: Tool{
 			Name: "load_skill", Title: "Load a skill", ReadOnly: true, Idempotent: true,
 			Description: "Load an installed skill's instructions. " +
-				"Do this first when a task matches a skill's description, then follow them.",
+				"Do this first when a task matches its description, then follow them.",
 		},
 		parameters: []parameter{skillID},
 		scope:      "read", handle: c.loadSkill,
 	}, {
 		Tool: Tool{
 			Name: "run_skill_script", Title: "Run a skill's script", Destructive: true, OpenWorld: true,
-			Description: "Run one of a skill's scripts in a sandbox, " +
-				"and get its exit code, output and changed files. " + c.aboutFolder(),
+			Description: "Run a skill's script in a sandbox, and get its output and changed files. " + c.aboutFolder(),
 		},
 		parameters: []parameter{
 			skillID,
@@ -82,112 +86,123 @@ func (c *Conversation) definitions() []definition {
 				name:     "script",
 				required: true,
 				aliases:  "script_name script_path file_path path",
-				about:    "The script's path in the skill, such as scripts/run.py.",
+				about:    "Its path in the skill, such as scripts/run.py.",
 			},
-			{
-				name:    "args",
-				kind:    kindWords,
-				aliases: "arguments argv",
-				about:   "One item for each argument. No shell sees them.",
-			},
+			{name: "args", kind: kindWords, aliases: "arguments argv", about: "One item each. No shell sees them."},
 			stdin, timeout,
-			{name: "as_module", kind: kindFlag, about: "Run script as a Python module, like python -m."},
-			{
-				name:  "in_skill_folder",
-				kind:  kindFlag,
-				about: "Start in the skill's own folder. The working folder is then /workspace.",
-			},
+			{name: "as_module", kind: kindFlag, about: "Run it like python -m."},
+			{name: "in_skill_folder", kind: kindFlag, about: "Start there, not in /workspace."},
+			env, memory,
 		},
 		output: jsonschema.For[runOutput], scope: "run", handle: c.runScript,
 	}, {
 		Tool: Tool{
 			Name: "read_skill_resource", Title: "Read a skill's file", ReadOnly: true, Idempotent: true,
-			Description: "Read one of a skill's own files, such as a reference that its instructions mention.",
+			Description: "Read one of a skill's own files, such as a reference.",
 		},
 		alias: "load_skill_resource",
 		parameters: []parameter{
 			skillID,
-			{
-				name:     "path",
-				required: true,
-				aliases:  "resource resource_name file file_path",
-				about:    "The file's path in the skill.",
-			},
+			{name: "path", required: true, aliases: "resource resource_name file file_path", about: "In the skill."},
 			offset,
 		},
 		scope: "read", handle: c.readSkillResource,
 	}, {
 		Tool: Tool{
 			Name: "search_skills", Title: "Search for skills", ReadOnly: true, Idempotent: true, OpenWorld: true,
-			Description: "Find skills for a task, among the installed ones and in a public directory. " +
-				"Keep private data out of the query.",
+			Description: "Find skills for a task, installed or in a public directory. Keep private data out of the query.",
 		},
 		parameters: []parameter{
 			{name: "query", required: true, aliases: "q", about: "A few words on what needs doing."},
-			{name: "limit", kind: kindNumber, defaultValue: defaultSearchLimit, about: "The most results to return."},
+			{name: "limit", kind: kindNumber, defaultValue: defaultSearchLimit, about: "The most results."},
 		},
 		output: jsonschema.For[skillList], scope: "read", handle: c.searchSkills,
 	}, {
 		Tool: Tool{
 			Name: "list_skills", Title: "List the installed skills", ReadOnly: true, Idempotent: true,
-			Description: "List the installed skills by name. To find one for a task, search_skills is shorter.",
+			Description: "List the installed skills. search_skills is shorter.",
 		},
-		parameters: []parameter{{name: "offset", kind: kindNumber, about: "Skills to skip, to read on after a cut."}},
+		parameters: []parameter{{name: "offset", kind: kindNumber, about: "Skills to skip."}},
 		output:     jsonschema.For[skillList], scope: "read", handle: c.listSkills,
 	}, {
 		Tool: Tool{
 			Name: "list_workspace_files", Title: "List the working folder", ReadOnly: true, Idempotent: true,
-			Description: "List the files in the working folder, where scripts read and write.",
+			Description: "List a folder's files, by default the working folder's.",
 		},
 		parameters: []parameter{
-			{name: "path", aliases: "folder dir directory", about: "A folder within it. Default: all of it."},
-			{name: "offset", kind: kindNumber, about: "Entries to skip, to read on after a cut."},
+			{name: "path", aliases: "folder dir directory", about: readable},
+			{name: "offset", kind: kindNumber, about: "Entries to skip."},
 		},
 		output: jsonschema.For[fileList], scope: "read", handle: c.listFiles,
 	}, {
 		Tool: Tool{
 			Name: "read_workspace_file", Title: "Read a working file", ReadOnly: true, Idempotent: true,
-			Description: "Read a text file or look at an image in the working folder.",
+			Description: "Read a text file, or look at an image.",
 		},
-		parameters: []parameter{filePath, offset},
+		parameters: []parameter{{name: "path", required: true, aliases: filePath.aliases, about: readable}, offset},
 		scope:      "read", handle: c.readFile,
 	}, {
 		Tool: Tool{
 			Name: "write_workspace_file", Title: "Write a working file", Destructive: true, Idempotent: true,
-			Description: "Create or replace a text file in the working folder, such as a script's input.",
+			Description: "Create or replace a text file.",
 		},
 		parameters: []parameter{
 			filePath,
-			{
-				name:     "content",
-				kind:     kindContent,
-				required: true,
-				aliases:  "contents text",
-				about:    "The file's whole text.",
-			},
+			{name: "content", kind: kindContent, required: true, aliases: "contents text", about: "Its whole text."},
 		},
 		scope: "run", handle: c.writeFile,
 	}, {
 		Tool: Tool{
-			Name: "run_code", Title: "Run your own code", Destructive: true,
-			Description: "Run your own code in a skill's sandbox, " +
-				"where its instructions call for code or commands that no script covers. " +
-				"It has the skill's files and packages, well-known packages that it imports, " +
-				"and the working folder, but no network.",
+			Name: "edit_workspace_file", Title: "Edit a working file", Destructive: true,
+			Description: "Replace one piece of a text file.",
 		},
 		parameters: []parameter{
-			skillID,
+			filePath,
+			{
+				name:     "old",
+				kind:     kindContent,
+				required: true,
+				aliases:  "old_string old_str old_text",
+				about:    "Exact text that it has only once.",
+			},
+			{
+				name:     "new",
+				kind:     kindContent,
+				required: true,
+				aliases:  "new_string new_str new_text",
+				about:    "What replaces it.",
+			},
+		},
+		scope: "run", handle: c.editFile,
+	}, {
+		Tool: Tool{
+			Name: "run_code", Title: "Run your own code", Destructive: true,
+			Description: "Run your own code or commands in the sandbox, in the working folder. " +
+				"It gets well-known packages that it imports, but no network.",
+		},
+		parameters: []parameter{
+			{name: "skill_id", aliases: skillID.aliases, about: "A skill whose files and packages it needs."},
 			{
 				name:     "language",
 				required: true,
 				choices:  []string{"python", "bash", "javascript"},
 				aliases:  "lang",
-				about:    "What the code is written in.",
+				about:    "Of the code.",
 			},
-			{name: "code", kind: kindContent, required: true, aliases: "source command", about: "The program's text."},
-			stdin, timeout,
+			{name: "code", kind: kindContent, required: true, aliases: "source command", about: "The program."},
+			stdin, timeout, env, memory,
 		},
-		output: jsonschema.For[runOutput], scope: "run", ownCode: true, handle: c.runCode,
+		output: jsonschema.For[runOutput], scope: "run", needs: (*skilldv1.Caller).GetOwnCode, handle: c.runCode,
+	}, {
+		Tool: Tool{
+			Name: "processes", Title: "Manage background processes", Destructive: true, Idempotent: true,
+			Description: "List what runs left in the background, such as a server started with &.",
+		},
+		parameters: []parameter{
+			{name: "pid", kind: kindNumber, aliases: "id process", about: "Read this one's output."},
+			{name: "stop", kind: kindFlag, aliases: "kill", about: "Stop it instead."},
+		},
+		scope: "run", needs: (*skilldv1.Caller).GetSessions, handle: c.processes,
 	}}
 	if c.delegated {
 		return tools
@@ -195,11 +210,10 @@ func (c *Conversation) definitions() []definition {
 	tools = append(tools, definition{
 		Tool: Tool{
 			Name: "install_skill", Title: "Install a skill", Idempotent: true, OpenWorld: true,
-			Description: "Install a skill that search_skills found and that is not installed yet.",
+			Description: "Install a skill that is not installed yet.",
 		},
 		parameters: []parameter{{
-			name: "skill_id", required: true, aliases: "skill source name id url",
-			about: "The id from search_skills, or owner/repo@skill, or the skill's URL.",
+			name: "skill_id", required: true, aliases: "skill source name id url path", about: installable,
 		}},
 		output: jsonschema.For[skillList], scope: "install", handle: c.installSkill,
 	})
@@ -230,10 +244,10 @@ func (c *Conversation) definitions() []definition {
 // it with the files of its own host.
 func (c *Conversation) aboutFolder() string {
 	if local, ok := c.folder.(*localFolder); ok {
-		return "It starts in the working folder, a copy of " + quote(local.shared.Dir) +
+		return "It starts in the working folder, a copy of " + quote(local.project.Dir) +
 			" whose changes are written back. Give paths relative to that."
 	}
-	return "It starts in the working folder, whose files last from call to call. It sees no other files of yours."
+	return "It starts in the working folder, whose files last. It sees no other files of yours."
 }
 
 func (d definition) answersTo(name string) bool {
@@ -242,7 +256,7 @@ func (d definition) answersTo(name string) bool {
 }
 
 func (d definition) allows(caller *skilldv1.Caller) bool {
-	return slices.Contains(caller.GetScopes(), d.scope) && (!d.ownCode || caller.GetOwnCode())
+	return slices.Contains(caller.GetScopes(), d.scope) && (d.needs == nil || d.needs(caller))
 }
 
 // describe returns the tool with its schemas. The input's uses only keywords that every model's API accepts.

@@ -79,7 +79,12 @@ func (c *Conversation) Upload(ctx context.Context, path string, size int64, cont
 // a [File]'s path, or any that read_workspace_file does. The caller closes the reader,
 // which fails if fewer than Size bytes come.
 func (c *Conversation) Open(ctx context.Context, path string) (File, io.ReadCloser, error) {
-	name, info, content, err := c.open(client.Unprivileged(ctx), path, 0)
+	ctx = client.Unprivileged(ctx)
+	where, name, err := c.findFile(ctx, path)
+	if err != nil {
+		return File{}, nil, err
+	}
+	info, content, err := openFile(ctx, where, name, 0)
 	if err != nil {
 		return File{}, nil, err
 	}

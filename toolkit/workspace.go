@@ -2,6 +2,7 @@ package toolkit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -20,6 +21,8 @@ const maxCopyBytes = 32 << 20
 
 const unkeptNote = "This skill holds secrets, so the files that it writes are not kept. Have it print what you need."
 
+const uncommittedNote = "The working folder could not keep this run's changes."
+
 // workspace is a working folder that the daemon keeps.
 type workspace struct {
 	daemon *client.Client
@@ -28,6 +31,8 @@ type workspace struct {
 	temporary bool
 	// mayExist spares a conversation that wrote nothing the call that removes it.
 	mayExist atomic.Bool
+	// liveSession returns the session that may have newer files than the workspace, or nil.
+	liveSession func(context.Context) *session
 }
 
 func (w *workspace) run(
@@ -36,8 +41,8 @@ func (w *workspace) run(
 	w.mayExist.Store(true)
 	request.Workspace = w.name
 	response, err := w.daemon.Run(ctx, request, streams)
-	// The tools set no variables, so if policy refuses a skill's own script, the
-	// cause is the workspace. Nothing has run yet, so trying again is safe.
+	// If policy refuses a skill's own script, the cause may be the workspace. Nothing has
+	// run yet, so trying again is safe, and any other cause refuses again.
 	if errors.Is(err, fault.PolicyDenied) && request.GetCommand() == "" {
 		return w.runOnCopy(ctx, request, streams)
 	}
@@ -47,7 +52,7 @@ func (w *workspace) run(
 	}
 	if !response.GetChangesCommitted() {
 		if hasChanges(response) {
-			kept.notes = []string{"The working folder could not keep this run's changes."}
+			kept.notes = []string{uncommittedNote}
 		}
 		return response, kept, nil
 	}
@@ -88,7 +93,7 @@ func (w *workspace) runOnCopy(
 	case err != nil && !isAny(err, fault.WorkspaceNotFound, fault.ScopeMissing):
 		return nil, keptChanges{}, err
 	}
-	request.Workspace = ""
+	request.Workspace, request.Session = "", ""
 	response, err := w.daemon.Run(ctx, request, streams)
 	if hasChanges(response) {
 		notes = append(notes, unkeptNote)
@@ -122,6 +127,11 @@ func (w *workspace) list(ctx context.Context, name string) iter.Seq2[*skilldv1.F
 }
 
 func (w *workspace) open(ctx context.Context, name string, offset int64) (*skilldv1.File, io.ReadCloser, error) {
+	if w.liveSession != nil {
+		if info, content, ok := w.liveSession(ctx).openWorking(ctx, name, offset); ok {
+			return info, content, nil
+		}
+	}
 	info, content, err := w.daemon.OpenWorkspaceFile(ctx, w.name, name)
 	if err != nil {
 		return nil, nil, asNotFound(err, name)
@@ -132,12 +142,57 @@ func (w *workspace) open(ctx context.Context, name string, offset int64) (*skill
 	return info, content, nil
 }
 
-func (w *workspace) write(ctx context.Context, name string, size int64, content io.Reader) error {
+// first returns the page that has the first entry at or beneath a path, and the workspace's revision.
+func (w *workspace) first(ctx context.Context, name string) (*skilldv1.ListWorkspaceFilesResponse, error) {
+	return w.daemon.Workspaces.ListWorkspaceFiles(ctx,
+		&skilldv1.ListWorkspaceFilesRequest{Workspace: w.name, Path: name, PageSize: 1})
+}
+
+func (w *workspace) stat(ctx context.Context, name string) (*skilldv1.File, error) {
+	page, err := w.first(ctx, name)
+	if err != nil {
+		return nil, asNotFound(err, name)
+	}
+	if files := page.GetFiles(); len(files) > 0 && files[0].GetPath() == name {
+		return files[0], nil
+	}
+	return &skilldv1.File{Path: name, Kind: skilldv1.FileKind_FILE_KIND_FOLDER}, nil
+}
+
+func (w *workspace) names(ctx context.Context, dir string) ([]string, error) {
+	var paths []string
+	for entry, err := range w.list(ctx, dir) {
+		if errors.Is(err, fault.ScopeMissing) {
+			break // A caller may be allowed to write and not to read.
+		} else if err != nil {
+			return nil, err
+		}
+		paths = append(paths, entry.GetPath())
+	}
+	return childNames(dir, paths), nil
+}
+
+func (w *workspace) write(ctx context.Context, file client.File) error {
 	w.mayExist.Store(true)
-	_, err := w.daemon.PutWorkspaceFiles(ctx, w.name, []client.File{{
-		Info: &skilldv1.File{Path: name, Size: size},
-		Open: func() (io.ReadCloser, error) { return io.NopCloser(content), nil },
-	}})
+	_, err := w.daemon.PutWorkspaceFiles(ctx, w.name, []client.File{file})
+	return err
+}
+
+func (w *workspace) edit(ctx context.Context, _ string, change func() (client.File, error)) (err error) {
+	// Of edits that come at once, one succeeds in each round.
+	for range maxCallsPerStep {
+		page, listErr := w.first(ctx, "")
+		if listErr != nil && !errors.Is(listErr, fault.WorkspaceNotFound) {
+			return listErr
+		}
+		var file client.File
+		if file, err = change(); err == nil {
+			_, err = w.daemon.PutWorkspaceFilesAt(ctx, w.name, cmp.Or(page.GetRevision(), "0"), []client.File{file})
+		}
+		if !errors.Is(err, fault.WorkspaceChanged) {
+			break
+		}
+	}
 	return err
 }
 

@@ -54,19 +54,24 @@ The working folder is empty and thrown away, unless it is:
                     .envrc, .mcp.json, agents' and editors' folders). A file whose
                     content may have gone to a withheld one stays as it is.
 
+With --session NAME, runs share one container. Its /tmp, home folder and background
+processes last, and its working folder is the workspace NAME, or follows DIR.
+
 The exit code is the script's; or 124 after a time-out, 137 when out of memory,
 130 after Ctrl-C, and 125 when skilld or skillctl refused or failed. With
 --fail-on-withheld it is 123 if any change was not written back.`,
 		Example: `  skillctl run Pytest_Skill run_pytest.sh --dir ./myproject -- -x -k parser
   skillctl run csv-tools summarize.py --timeout 5m --memory 2GiB < big.csv
   skillctl run skill-creator --module scripts.package_skill --workspace draft
-  skillctl run pdf --command python3 -- -c 'import lxml; print(lxml.__file__)'`,
+  skillctl run pdf --command python3 -- -c 'import lxml; print(lxml.__file__)'
+  skillctl run --session dev --dir . --command bash -- -c 'python3 -m http.server &'`,
 		ValidArgsFunction: a.complete(a.skillNames, a.scriptNames),
 		Args:              options.readArguments,
 		RunE:              a.call(func(ctx context.Context, _ []string) error { return a.run(ctx, options) }),
 	}
 	options.addFlags(command)
 	_ = command.RegisterFlagCompletionFunc("workspace", a.completeFrom(a.workspaceNames))
+	_ = command.RegisterFlagCompletionFunc("session", a.completeFrom(a.sessionNames))
 	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown {
 			return fmt.Errorf("%w: put the script's own arguments after --", err)
@@ -81,6 +86,7 @@ func (o *runOptions) addFlags(command *cobra.Command) {
 	flags.SortFlags = false
 	flags.Var(flagOf(&o.dir, parsePath), "dir", "send `DIR` as the working folder, and write the changes back")
 	flags.StringVar(&request.Workspace, "workspace", "", "use the workspace `NAME` as the working folder")
+	flags.StringVar(&request.Session, "session", "", "run in the session `NAME`, which its first run starts")
 	flags.BoolVar(&request.DiscardChanges, "discard-changes", false, "leave the folder or workspace as it was")
 	flags.BoolVar(&o.withGit, "with-git", false,
 		"with --dir, also send the git repository, so that the script can read the history and the remotes' URLs")
@@ -93,9 +99,9 @@ func (o *runOptions) addFlags(command *cobra.Command) {
 	flags.BoolVarP(&o.noStdin, "no-stdin", "n", false, "leave standard input unread, as in a shell's read loop")
 	flags.StringVar(&o.module, "module", "", "in place of SCRIPT, run the skill's Python `MODULE`")
 	flags.StringVar(&o.workspaceFile, "workspace-file", "",
-		"in place of SCRIPT, run a `FILE` of the working folder, without the skill's grants")
+		"in place of SCRIPT, run a `FILE` of the working folder, without grants; SKILL is optional")
 	flags.StringVar(&o.command, "command", "",
-		"in place of SCRIPT, run a `PROGRAM` of the image, without the skill's grants")
+		"in place of SCRIPT, run a `PROGRAM` of the image, without grants; SKILL is optional")
 	flags.BoolVar(&o.inSkillFolder, "in-skill-folder", false, "start in the skill's folder, not the working folder")
 	flags.StringVar(&request.Digest, "digest", "", digestUsage)
 	flags.Var(flagOf(&limits.Timeout, parseDuration), "timeout", "end the script after this `TIME`, such as 30s")
@@ -130,6 +136,9 @@ func (o *runOptions) readArguments(command *cobra.Command, args []string) error 
 	if dash := command.ArgsLenAtDash(); dash >= 0 {
 		beforeDash = args[:dash]
 	}
+	if o.workspaceFile+o.command != "" && len(beforeDash) == 0 {
+		named = 0 // The caller's own code needs no skill.
+	}
 	if err := takes(named, -1)(command, beforeDash); err != nil {
 		return err
 	}
@@ -145,7 +154,9 @@ func (o *runOptions) readArguments(command *cobra.Command, args []string) error 
 	if o.failOnWithheld && o.dir == "" {
 		return errors.New("only changes to a local folder are withheld, so --fail-on-withheld needs --dir")
 	}
-	request.Skill, request.Args = args[0], args[named:]
+	if request.Args = args[named:]; named > 0 {
+		request.Skill = args[0]
+	}
 	if o.inSkillFolder {
 		request.StartFolder = skilldv1.StartFolder_START_FOLDER_SKILL
 	}
@@ -178,7 +189,7 @@ func (a *app) run(ctx context.Context, options *runOptions) (err error) {
 	captured := newCapture()
 	if a.json {
 		streams.Stdout, streams.Stderr = captured.stdout, captured.stderr
-		if request.GetWorkspace() == "" && !request.GetDiscardChanges() {
+		if !options.inWorkspace() && !request.GetDiscardChanges() {
 			streams.Changed = captured.addFile
 		}
 	}
@@ -225,10 +236,13 @@ func (a *app) run(ctx context.Context, options *runOptions) (err error) {
 	return options.exitStatus(response, local)
 }
 
+// inWorkspace reports whether the daemon keeps the working folder.
+func (o *runOptions) inWorkspace() bool { return o.request.GetWorkspace()+o.request.GetSession() != "" }
+
 // exitStatus returns the error that gives a finished run its exit code, or nil for 0.
 func (o *runOptions) exitStatus(run *skilldv1.RunScriptResponse, local localdir.Report) error {
 	keepsChanges := !o.request.GetDiscardChanges()
-	lostByWorkspace := o.request.GetWorkspace() != "" && !run.GetChangesCommitted()
+	lostByWorkspace := o.inWorkspace() && !run.GetChangesCommitted()
 	lostByFolder := o.dir != "" && run.GetChangesLost()
 	switch {
 	case keepsChanges && o.failOnWithheld && leftOutChanges(run, local):

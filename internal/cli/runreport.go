@@ -32,6 +32,21 @@ func (a *app) reportRun(run *skilldv1.RunScriptResponse) {
 	for _, notice := range run.GetNotices() {
 		a.noticef("%s", notice)
 	}
+	if unkept := run.GetUnkeptPaths(); len(unkept) > 0 {
+		a.noticef("not kept, being outside the working folder: %s; /tmp and the home folder last in a --session",
+			listPaths(unkept))
+	}
+	for _, process := range run.GetSession().GetLostProcesses() {
+		a.noticef("lost process %d, %s: %s",
+			process.GetPid(), quoted(process.GetCommand()), safeLine(run.GetSession().GetLostReason()))
+	}
+	for _, process := range run.GetSession().GetProcesses() {
+		output := ""
+		if process.GetOutputPath() != "" {
+			output = "; it prints to " + quoted(process.GetOutputPath())
+		}
+		a.noticef("process %d runs on, %s%s", process.GetPid(), quoted(process.GetCommand()), output)
+	}
 	// The daemon's notices explain each limit, but know nothing of flags.
 	for _, limit := range run.GetLimitsHit() {
 		switch limit {
@@ -77,7 +92,7 @@ func (a *app) reportChanges(run *skilldv1.RunScriptResponse, local localdir.Repo
 		}
 		a.reportSkipped("left out", skipped)
 		a.reportProtected(local)
-	case options.request.GetWorkspace() != "":
+	case options.inWorkspace():
 		a.reportSkipped("left out", skipped)
 	case !a.json:
 		written := slices.DeleteFunc(slices.Clone(run.GetChangedFiles()), func(file *skilldv1.File) bool {

@@ -30,6 +30,10 @@ type ScanOptions struct {
 	// Ignore, if set, leaves out a path and all beneath it. A folder is asked
 	// about before its contents.
 	Ignore func(name string, isDir bool) bool
+	// Only, if set, leaves out what it refuses and all beneath, without a look at it.
+	Only func(name string) bool
+	// Hash stands in for HashFile, such as to use a cache.
+	Hash func(ctx context.Context, cursor *Cursor, file Entry) (Hash, error)
 }
 
 // Scan describes the folder at root, hashing each file. Links are recorded and
@@ -46,6 +50,9 @@ func Scan(ctx context.Context, root *os.Root, options ScanOptions) (Tree, []Skip
 		return Tree{}, nil, err
 	}
 	s := &scanner{ScanOptions: options, cursor: cursor}
+	if s.Hash == nil {
+		s.Hash = HashFile
+	}
 	if err := s.visitAll(ctx, ".", names); err != nil {
 		return Tree{}, nil, err
 	}
@@ -75,6 +82,9 @@ func (s *scanner) visit(ctx context.Context, name string) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+	if s.Only != nil && !s.Only(name) {
+		return nil
+	}
 	entry, err := s.cursor.Stat(name)
 	isDir := entry.Kind == Dir
 	if err != nil { // Ignore must still learn that a path with a bad name is a folder.
@@ -88,8 +98,8 @@ func (s *scanner) visit(ctx context.Context, name string) error {
 	if err := s.Limits.Check(len(s.manifest)+len(s.skipped)+1, s.bytes); err != nil {
 		return err
 	}
-	if err == nil {
-		err = s.cursor.hash(ctx, &entry)
+	if err == nil && entry.Kind == File {
+		entry.Hash, err = s.Hash(ctx, s.cursor, entry)
 	}
 	var children []string
 	if err == nil {
@@ -104,6 +114,12 @@ func (s *scanner) visit(ctx context.Context, name string) error {
 		})
 	}
 	return s.visitAll(ctx, name, children)
+}
+
+// HashFile reads a file that a cursor has described, and returns its hash.
+func HashFile(ctx context.Context, cursor *Cursor, file Entry) (Hash, error) {
+	err := cursor.hash(ctx, &file)
+	return file.Hash, err
 }
 
 func whySkipped(err error) string {

@@ -41,7 +41,8 @@ func TestAConversationOverGRPC(t *testing.T) {
 	state = call(d.Client, "load_skill", `{"skill_id":"tool"}`, "", "run_skill_script").GetState()
 	daemontest.Upload(t, d.Client, "tool", map[string]string{"scripts/eval.sh": "echo second"})
 	// Two pictures of 3 MB are more than a client takes by default.
-	const draw = `{"skill_id":"tool","script":"eval.sh","args":["printf 'GIF89a' | tee a.gif >b.gif; truncate -s 3000000 a.gif b.gif"]}`
+	const draw = `{"skill_id": "tool", "script": "eval.sh", "args": ["python3 - && cp a.png b.png"], "stdin":
+		"import os, PIL.Image; PIL.Image.frombytes('RGB', (1000, 1000), os.urandom(3000000)).save('a.png')"}`
 	if drawn := call(d.Client, "run_skill_script", draw, "", "did not fit"); len(drawn.GetImages()) != 1 || !strings.Contains(drawn.GetStructuredJson(), "first") {
 		t.Errorf("got %d images and %s", len(drawn.GetImages()), drawn.GetStructuredJson())
 	}
@@ -49,7 +50,7 @@ func TestAConversationOverGRPC(t *testing.T) {
 
 	// The state gives another tenant nothing.
 	rival := d.Dial(client.Options{Token: d.Token("rival", "read", "run")})
-	call(rival, "read_workspace_file", `{"path":"a.gif"}`, fault.FileNotFound, "")
+	call(rival, "read_workspace_file", `{"path":"a.png"}`, fault.FileNotFound, "")
 	call(rival, "run_skill_script", draw, fault.SkillNotFound, "")
 	offered, err := rival.Tools.ListTools(ctx, &v1.ListToolsRequest{})
 	if len(offered.GetTools()) == 0 || slices.ContainsFunc(offered.GetTools(), func(tool *v1.Tool) bool { return tool.GetName() == "install_skill" }) {

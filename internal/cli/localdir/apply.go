@@ -1,6 +1,7 @@
 package localdir
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -92,6 +93,16 @@ func (r *Report) notice(text, name string) {
 		r.Notices = append(r.Notices, Notice{Text: text})
 	}
 	r.Notices[i].Paths = append(r.Notices[i].Paths, name)
+}
+
+// add adds the report of a later write-back.
+func (r *Report) add(later Report) {
+	if r.SavedIn != "" && later.SavedIn != "" {
+		r.notice("what was withheld of the session's earlier changes is saved in", r.SavedIn)
+	}
+	r.Written = slices.Compact(slices.Sorted(slices.Values(append(r.Written, later.Written...))))
+	r.Deleted, r.Withheld = append(r.Deleted, later.Deleted...), append(r.Withheld, later.Withheld...)
+	r.SavedIn, r.Notices = cmp.Or(later.SavedIn, r.SavedIn), append(r.Notices, later.Notices...)
 }
 
 // Apply makes those of the changes that are safe. It never writes through a

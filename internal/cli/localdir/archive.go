@@ -36,7 +36,7 @@ func readArchive(ctx context.Context, name, stem string, size int64) (*SkillFold
 	defer file.Close()
 	folder := &SkillFolder{Name: stem}
 	add := func(entry filetree.Entry, content io.Reader) error {
-		if slices.ContainsFunc(strings.Split(entry.Path, "/"), isToolFile) {
+		if slices.ContainsFunc(strings.Split(entry.Path, "/"), IsToolFile) {
 			return nil
 		}
 		return folder.unpacked.add(entry, content)

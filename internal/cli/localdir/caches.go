@@ -11,12 +11,13 @@ import (
 // withoutCaches drops the changes to caches, which tools write only for their own
 // next run, and to new Python virtual environments, which it also returns. If the
 // script moved a file of the user's into one, that file is kept.
-func (c Changes) withoutCaches(changed, sent filetree.Manifest) (kept filetree.Manifest, virtualEnvs []string) {
+// own is what a session has kept from earlier runs.
+func (c Changes) withoutCaches(changed, sent, own filetree.Manifest) (kept filetree.Manifest, virtualEnvs []string) {
 	if c.Protection != ProtectNothing {
 		virtualEnvs = newVirtualEnvs(changed, sent)
 	}
 	isVirtualEnv := map[string]bool{}
-	for _, dir := range virtualEnvs {
+	for _, dir := range append(newVirtualEnvs(own, sent), virtualEnvs...) {
 		isVirtualEnv[dir] = true
 	}
 	// When changes to .git are written back, its index must be too, or it would not fit a new commit.
@@ -47,7 +48,10 @@ func (c Changes) withoutCaches(changed, sent filetree.Manifest) (kept filetree.M
 	return kept, virtualEnvs
 }
 
-const virtualEnvNotice = "these virtual environments work only in the container, and were not kept"
+const (
+	virtualEnvNotice        = "these virtual environments work only in the container, and were not kept"
+	sessionVirtualEnvNotice = "these virtual environments work only in the container, and stay in the session"
+)
 
 // newVirtualEnvs returns the Python virtual environments that a script made.
 // Their links to the container's interpreter would be withheld, and a later run

@@ -88,7 +88,7 @@ func (r repositoryOnDisk) entryOf(entry filetree.Entry, diskPaths map[string]str
 }
 
 func (r repositoryOnDisk) Stat(name string) companion.Kind {
-	if !filepath.IsLocal(name) || slices.ContainsFunc(strings.Split(name, "/"), isToolFile) {
+	if !filepath.IsLocal(name) || slices.ContainsFunc(strings.Split(name, "/"), IsToolFile) {
 		return companion.Nothing
 	}
 	end, ok := r.follow(r.diskPathOf(name))

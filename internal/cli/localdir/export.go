@@ -28,7 +28,7 @@ func WriteSkill(ctx context.Context, dir string, files filetree.Tree, replace bo
 	if _, err := recoverEarlier(ctx, root); err != nil {
 		return Report{}, err
 	}
-	ignore := func(name string, _ bool) bool { return isToolFile(path.Base(name)) }
+	ignore := func(name string, _ bool) bool { return IsToolFile(path.Base(name)) }
 	before, _, err := filetree.Scan(ctx, root, filetree.ScanOptions{Limits: limits(), Ignore: ignore})
 	if err != nil {
 		return Report{}, err

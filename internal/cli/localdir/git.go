@@ -83,7 +83,8 @@ func editConfig(tree filetree.Tree, edit func(string) string) filetree.Tree {
 
 // reportCommits adds a notice of whether the script's commits were kept. It also
 // shortens the report, by listing git's objects and logs as one folder each.
-func (r *Report) reportCommits(changed filetree.Tree) {
+func (r *Report) reportCommits(changed filetree.Tree, staysInSession bool) {
+	isOfGit := func(change Withheld) bool { return inGit(change.Path) }
 	committed := slices.ContainsFunc(changed.Manifest.Under(gitFolder+"/objects"), func(entry filetree.Entry) bool {
 		if entry.Kind != filetree.File || !isLooseObject(entry.Path) {
 			return false
@@ -94,10 +95,15 @@ func (r *Report) reportCommits(changed filetree.Tree) {
 	})
 	if committed {
 		text := "the script's commit was kept"
-		if slices.ContainsFunc(r.Withheld, func(change Withheld) bool { return inGit(change.Path) }) {
+		if staysInSession {
+			text = "the script's commit stays in the session: its changes to files are uncommitted in the folder"
+		} else if slices.ContainsFunc(r.Withheld, isOfGit) {
 			text = "the script's commit was not kept: its changes to files are uncommitted here"
 		}
 		r.Notices = append(r.Notices, Notice{Text: text})
+	}
+	if staysInSession {
+		r.Withheld = slices.DeleteFunc(r.Withheld, isOfGit)
 	}
 
 	brief := func(name string) string {

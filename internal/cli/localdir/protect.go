@@ -142,11 +142,20 @@ func (p *protectedPaths) isBareRepository(name string) bool {
 	return isCommit || strings.HasPrefix(string(start), "ref:")
 }
 
+func holdsPackages(name string) bool {
+	folded := fold(name)
+	return folded == "node_modules" || folded == "site-packages" || folded == ".venv"
+}
+
+func inPackages(name string) bool {
+	return slices.ContainsFunc(strings.Split(name, "/"), holdsPackages)
+}
+
 // isInstalledPackage reports whether a path lies among packages that the user
 // installed here and that were not sent. The host loads them, and git shows no change.
 func (p *protectedPaths) isInstalledPackage(name string) bool {
 	for dir := range filetree.Parents(name + "/") {
-		if base := fold(path.Base(dir)); base != "node_modules" && base != "site-packages" && base != ".venv" {
+		if !holdsPackages(path.Base(dir)) {
 			continue
 		}
 		if _, known := p.installed[dir]; !known {

@@ -24,31 +24,59 @@ type Shared struct {
 	Git        Git
 }
 
-// Run runs a script on a local folder, sending only the bytes that the daemon
-// lacks. It then writes the changes back, unless the request discards them or the
-// run lost some. It sets the Files and Changed of streams.
-//
-// The report is valid even with an error. If only the write-back fails, the response is too.
+// Run is Project.Run for a command that makes one run. For a session, it keeps what the
+// next such command needs in the user's cache.
 func Run(
 	ctx context.Context, daemon *client.Client, folder Shared, request *skilldv1.RunScriptRequest, streams client.RunIO,
 ) (*skilldv1.RunScriptResponse, Report, error) {
-	root, err := Open(folder.Dir)
-	if err != nil {
-		return nil, Report{}, err
+	p := NewProject(daemon, folder)
+	p.index.watches = false
+	if request.GetSession() != "" {
+		save, err := p.recall(ctx, request.GetSession())
+		if err != nil {
+			return nil, Report{}, err
+		}
+		defer save()
 	}
-	defer root.Close()
-	r := &folderRun{Shared: folder, daemon: daemon, root: root}
-	if r.location, err = locationOf(root); err != nil {
-		return nil, Report{}, err
+	return p.Run(ctx, request, streams)
+}
+
+// Run runs a script on the folder, sending only what the daemon lacks. It then writes the
+// changes back, unless the request discards them or the run lost some. In a session, the
+// folder is mirrored in the workspace that has the session's name. Run sets the Files and
+// Changed of streams.
+//
+// The report is valid even with an error. If only the write-back fails, the response is too.
+func (p *Project) Run(
+	ctx context.Context, request *skilldv1.RunScriptRequest, streams client.RunIO,
+) (response *skilldv1.RunScriptResponse, report Report, err error) {
+	r := &folderRun{project: p, Shared: p.Shared, daemon: p.daemon, inSession: request.GetSession() != ""}
+	// A session may find both its workspace and a file changed.
+	tries := 2
+	if r.inSession {
+		tries = 4
 	}
-	firstTry, stdin := streams, &reclaimableReader{reader: streams.Stdin}
-	if streams.Stdin != nil {
-		firstTry.Stdin = stdin
-	}
-	response, err := r.try(ctx, request, firstTry)
-	if errors.Is(err, errStale) && stdin.reclaim() {
-		response, err = r.try(ctx, request, streams)
-	}
+	err = p.withFolder(ctx, func(root *os.Root) (err error) {
+		if r.location, err = locationOf(root); err != nil {
+			return err
+		}
+		if r.root = root; r.inSession {
+			r.mirror = *p.mirror.Load()
+		}
+		for range tries {
+			thisTry, stdin := streams, &reclaimableReader{reader: streams.Stdin}
+			if streams.Stdin != nil {
+				thisTry.Stdin = stdin
+			}
+			if response, err = r.try(ctx, request, thisTry); !errors.Is(err, errStale) || !stdin.reclaim() {
+				break
+			}
+		}
+		if r.inSession && !request.GetDiscardChanges() {
+			p.mirror.Store(new(r.mirror))
+		}
+		return err
+	})
 	return response, r.report, err
 }
 
@@ -58,12 +86,15 @@ var errStale = errors.New("the daemon's copy of the folder is out of date")
 // folderRun is the state of one Run.
 type folderRun struct {
 	Shared
-	daemon   *client.Client
-	root     *os.Root
-	location location
-	report   Report
+	project   *Project
+	daemon    *client.Client
+	root      *os.Root
+	location  location
+	report    Report
+	inSession bool
+	mirror    mirror // empty outside a session
 
-	// Each try sets the rest.
+	// Each scan sets the rest.
 	before   Snapshot          // the folder as it is here
 	relinked filetree.Manifest // the same, with its links as the script gets them
 	sent     filetree.Tree     // all that the script gets, with any .git
@@ -83,22 +114,67 @@ func (r *folderRun) try(
 	if !request.GetDiscardChanges() {
 		streams.Changed = received.Add
 	}
-	response, err := send(ctx, r.daemon, inContainer(r.location, request), r.sent, streams)
-	if err != nil || request.GetDiscardChanges() || response.GetChangesLost() {
+	var (
+		response *skilldv1.RunScriptResponse
+		err      error
+	)
+	if request = inContainer(r.location, request); r.inSession {
+		response, err = r.sendChanges(ctx, request, streams)
+	} else {
+		response, err = send(ctx, r.daemon, request, r.sent, streams)
+	}
+	isKept := !request.GetDiscardChanges() && !response.GetChangesLost()
+	if err != nil || !isKept || (r.inSession && !response.GetChangesCommitted()) {
 		return response, err
 	}
 	changed, err := received.Tree()
-	if err != nil {
-		return response, err
+	if err == nil {
+		err = r.writeBack(ctx, Changes{
+			Before:     r.before,
+			Changed:    changed,
+			Deleted:    trulyDeleted(response),
+			incomplete: skipsContent(response),
+			cutShort:   isCutShort(response),
+		})
 	}
-	return response, r.writeBack(ctx, response, changed)
+	// Otherwise the workspace has changes that the mirror lacks, and the next run reconciles.
+	if err == nil && response.GetUnlistedPaths() == 0 && !skipsContent(response) {
+		r.mirror.Revision = response.GetWorkspaceRevision()
+	}
+	return response, err
 }
 
-// scan works out what to send.
+// sendChanges runs a script in a session, with what has changed in the folder since the last run.
+func (r *folderRun) sendChanges(
+	ctx context.Context, request *skilldv1.RunScriptRequest, streams client.RunIO,
+) (*skilldv1.RunScriptResponse, error) {
+	request.Workspace, request.ReturnFileContent = request.GetSession(), !request.GetDiscardChanges()
+	if r.mirror.Revision == "" {
+		if err := r.reconcile(ctx, request.GetWorkspace(), request.GetDiscardChanges()); err != nil {
+			return nil, err
+		}
+	}
+	changed, removed, next := r.mirror.plan(r.sent, r.ownGit)
+	request.RemovePaths, request.WorkspaceRevision = removed, r.mirror.Revision
+	response, err := send(ctx, r.daemon, request, filetree.Tree{Manifest: changed, Open: r.sent.Open}, streams)
+	switch {
+	case errors.Is(err, fault.WorkspaceChanged):
+		r.mirror.Revision, err = "", errWorkspaceChanged()
+	case response.GetChangesCommitted():
+		r.mirror = next
+		r.mirror.Revision, r.mirror.Unconfirmed = "", nil
+	default:
+		r.mirror.Unconfirmed = r.mirror.Unconfirmed.Apply(changed, nil)
+	}
+	return response, err
+}
+
+// scan works out what the script should get.
 func (r *folderRun) scan(ctx context.Context) (err error) {
-	r.ownGit = r.Git.sendsOwnGit(r.root)
-	r.before, err = scan(ctx, r.root, r.ownGit)
-	r.report = Report{NotSent: r.before.Skipped, Notices: append(r.report.Notices, r.before.Notices...)}
+	// A session keeps commits that are not written back, and so needs a repository of its own.
+	r.ownGit = r.Git.sendsOwnGit(r.root) && (!r.inSession || r.Protection == ProtectNothing)
+	r.before, err = r.project.index.scan(ctx, r.root, scanOptions{cache: &r.project.hashes, withGit: r.ownGit})
+	r.report.NotSent, r.report.Notices = r.before.Skipped, append(r.report.Notices, r.before.Notices...)
 	if err != nil {
 		return err
 	}
@@ -109,7 +185,8 @@ func (r *folderRun) scan(ctx context.Context) (err error) {
 		r.identity = history.Identity(ctx, r.location.real) + identityEnd
 		r.sent = withIdentity(r.sent, r.identity)
 	case r.Git != NoGit:
-		copied, err := history.Copy(ctx, r.location.real, limits())
+		options := filetree.ScanOptions{Limits: limits(), Hash: r.project.hashes.hash}
+		copied, err := history.Copy(ctx, r.location.real, options)
 		if err != nil {
 			return err
 		}
@@ -118,33 +195,30 @@ func (r *folderRun) scan(ctx context.Context) (err error) {
 	return nil
 }
 
-// writeBack undoes what scan did to the files that came back, and applies them.
-func (r *folderRun) writeBack(ctx context.Context, response *skilldv1.RunScriptResponse, changed filetree.Tree) error {
-	receiveLinks(r.location, r.before.Manifest, r.relinked, changed.Manifest)
-	changes := Changes{
-		Before:     r.before,
-		Deleted:    trulyDeleted(response),
-		Protection: r.Protection,
-		ByScript:   true,
-		incomplete: skipsContent(response),
-		cutShort:   isCutShort(response),
-		gitIsCopy:  r.Git != NoGit && !r.ownGit,
-	}
-	kept, virtualEnvs := changes.withoutCaches(changed.Manifest, r.sent.Manifest)
+// writeBack undoes what scan did to the files that came back, applies them, and notes them in the mirror.
+func (r *folderRun) writeBack(ctx context.Context, changes Changes) error {
+	received := slices.Clone(changes.Changed.Manifest)
+	receiveLinks(r.location, r.before.Manifest, r.relinked, changes.Changed.Manifest)
+	changes.Protection, changes.ByScript = r.Protection, true
+	changes.gitIsCopy = (r.Git != NoGit || r.inSession) && !r.ownGit
+	changed := overlay(changes.Changed, r.mirror.movedOntoOwn(r.before.Tree, received, changes.Deleted))
+	kept, virtualEnvs := changes.withoutCaches(changed.Manifest, r.sent.Manifest, r.mirror.Own)
 	changes.Changed = filetree.Tree{Manifest: kept, Open: changed.Open}
 	if r.ownGit {
 		changes.Changed = withoutIdentity(changes.Changed, r.identity)
 	}
 	applied, err := Apply(ctx, r.root, changes)
-	applied.NotSent, applied.Dangling = r.report.NotSent, r.report.Dangling
-	applied.Notices = append(r.report.Notices, applied.Notices...)
-	r.report = applied
+	notice := virtualEnvNotice
+	if r.inSession && ctx.Err() == nil {
+		r.mirror, notice = r.mirror.after(received, changes, r.sent.Manifest, applied), sessionVirtualEnvNotice
+	}
 	for _, dir := range virtualEnvs {
-		r.report.notice(virtualEnvNotice, dir)
+		applied.notice(notice, dir)
 	}
-	if err == nil && r.Git != NoGit {
-		r.report.reportCommits(changes.Changed)
+	if err == nil && (r.Git != NoGit || r.inSession) {
+		applied.reportCommits(changes.Changed, r.inSession && changes.gitIsCopy)
 	}
+	r.report.add(applied)
 	return err
 }
 

@@ -2,8 +2,12 @@
 // reading one to send, and writing into one what came from a script or a
 // skill, which is untrusted.
 //
-//   - run.go runs a script on a folder, and uses all the rest.
-//   - scan.go, ignore.go, links.go and git.go choose what is sent.
+//   - run.go runs a script on a folder, and uses all the rest. project.go keeps
+//     a folder from one run to the next.
+//   - scan.go, ignore.go, links.go and git.go choose what is sent. index.go,
+//     hashes.go and the watcher spare looking at what has not changed.
+//   - mirror.go keeps a session's workspace in step with the folder, reconcile.go
+//     brings it back in step, and remember.go keeps the mirror between commands.
 //   - spool.go holds what comes back, and apply.go writes it back.
 //   - decide.go, protect.go, database.go and onlycopy.go choose what is withheld.
 //   - staging.go and step.go write the rest, and journal.go and recover.go finish
@@ -12,6 +16,7 @@
 package localdir
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -20,7 +25,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"sync"
 
 	"github.com/skilld/skilld/client"
 	"github.com/skilld/skilld/fault"
@@ -67,9 +71,23 @@ type Snapshot struct {
 // Scan describes a project's folder. It leaves out .git, and what git ignores
 // unless git tracks it or it is still as a script wrote it. First it finishes
 // any write-back that was cut off.
-func Scan(ctx context.Context, root *os.Root) (Snapshot, error) { return scan(ctx, root, false) }
+func Scan(ctx context.Context, root *os.Root) (Snapshot, error) {
+	return scan(ctx, root, scanOptions{cache: &hashCache{}})
+}
 
-func scan(ctx context.Context, root *os.Root, withGit bool) (Snapshot, error) {
+// scanOptions adjusts a scan. Only cache is required.
+type scanOptions struct {
+	cache   *hashCache
+	withGit bool
+	// only and hashes say which paths to look at, and which files to hash. Default: all.
+	only, hashes func(name string) bool
+	// onFolder is told of a folder before it is listed, and onHardLink of a file that has other names.
+	onFolder, onHardLink func(name string)
+	// tracked keeps git's answer for later scans.
+	tracked *map[string]bool
+}
+
+func scan(ctx context.Context, root *os.Root, options scanOptions) (Snapshot, error) {
 	location, err := locationOf(root)
 	if err != nil {
 		return Snapshot{}, err
@@ -80,12 +98,19 @@ func scan(ctx context.Context, root *os.Root, withGit bool) (Snapshot, error) {
 	}
 	snapshot.written = loadWritten(location)
 	s := &selection{
-		Snapshot: &snapshot, root: root, dir: location.real, withGit: withGit, rules: rulesFor(location.real),
+		Snapshot: &snapshot, root: root, dir: location.real, scanOptions: options, rules: rulesFor(location.real),
 		writtenPaths: pathsAndParents(snapshot.written.paths()), excepted: map[string]bool{},
 	}
-	s.tracked = sync.OnceValue(func() map[string]bool { return pathsAndParents(history.Tracked(ctx, location.real)) })
+	s.tracked = cmp.Or(s.tracked, new(map[string]bool))
+	s.isTracked = func(name string) bool {
+		if *s.tracked == nil {
+			*s.tracked = pathsAndParents(history.Tracked(ctx, location.real))
+		}
+		return (*s.tracked)[name]
+	}
 
-	tree, skipped, err := filetree.Scan(ctx, root, filetree.ScanOptions{Limits: limits(), Ignore: s.leavesOut})
+	tree, skipped, err := filetree.Scan(ctx, root,
+		filetree.ScanOptions{Limits: limits(), Only: s.only, Ignore: s.ignore, Hash: s.hash})
 	tree.Manifest = slices.DeleteFunc(tree.Manifest, s.isEditedByUser)
 	snapshot.Tree, snapshot.Skipped = tree, append(snapshot.Skipped, skipped...)
 	return snapshot, errors.Join(err, s.rules.err)
@@ -94,16 +119,37 @@ func scan(ctx context.Context, root *os.Root, withGit bool) (Snapshot, error) {
 // selection decides what is in a snapshot.
 type selection struct {
 	*Snapshot
-	root    *os.Root
-	dir     string
-	withGit bool
-	rules   *ignoreRules
-	// tracked asks git for the tracked paths on first use, which is only if something is ignored.
-	tracked      func() map[string]bool
+	scanOptions
+	root  *os.Root
+	dir   string
+	rules *ignoreRules
+	// isTracked asks git on first use, which is only if something is ignored.
+	isTracked    func(name string) bool
 	writtenPaths map[string]bool
 	// excepted holds the ignored paths that are scanned anyway, because git tracks them or
 	// a script wrote them.
 	excepted map[string]bool
+}
+
+func (s *selection) ignore(name string, isDir bool) bool {
+	leftOut := s.leavesOut(name, isDir)
+	if isDir && !leftOut && s.onFolder != nil {
+		s.onFolder(name)
+	}
+	return leftOut
+}
+
+// hash hashes the files that are wanted, and those for which the hash decides whether they are sent.
+func (s *selection) hash(ctx context.Context, cursor *filetree.Cursor, file filetree.Entry) (filetree.Hash, error) {
+	if s.onHardLink != nil {
+		if stat, err := cursor.Lstat(file.Path); err == nil && stat.Nlink > 1 {
+			s.onHardLink(file.Path)
+		}
+	}
+	if s.hashes != nil && !s.hashes(file.Path) && !s.writtenPaths[file.Path] {
+		return filetree.Hash{}, nil
+	}
+	return s.cache.hash(ctx, cursor, file)
 }
 
 // leavesOut reports whether the scan skips a path.
@@ -121,7 +167,7 @@ func (s *selection) leavesOut(name string, isDir bool) bool {
 		return true
 	case !s.excepted[path.Dir(name)] && !s.rules.ignores(filepath.Join(s.dir, name), isDir):
 		return false
-	case s.writtenPaths[name] || s.tracked()[name]:
+	case s.writtenPaths[name] || s.isTracked(name):
 		s.excepted[name] = true
 		return false
 	}
@@ -132,7 +178,7 @@ func (s *selection) leavesOut(name string, isDir bool) bool {
 // isEditedByUser reports whether the user has changed an ignored file since a script
 // wrote it. It may then hold a secret, so it is not sent.
 func (s *selection) isEditedByUser(entry filetree.Entry) bool {
-	if !s.excepted[entry.Path] || entry.Kind == filetree.Dir || s.written.has(entry) || s.tracked()[entry.Path] {
+	if !s.excepted[entry.Path] || entry.Kind == filetree.Dir || s.written.has(entry) || s.isTracked(entry.Path) {
 		return false
 	}
 	s.markPartial(entry.Path)

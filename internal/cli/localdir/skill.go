@@ -75,8 +75,8 @@ func ReadSkills(ctx context.Context, name string) (*SkillFolder, error) {
 	return folder, errors.Join(err, reader.rules.err)
 }
 
-// isToolFile reports whether a file or folder of this name is a tool's own, and no part of a skill.
-func isToolFile(name string) bool {
+// IsToolFile reports whether a file or folder of this name is a tool's own, and no part of a skill.
+func IsToolFile(name string) bool {
 	switch name {
 	case "node_modules", "__pycache__", ".venv", ".pytest_cache", ".DS_Store":
 		return true
@@ -104,7 +104,7 @@ func (r *skillReader) readFolder(name, diskPath string, linked bool) error {
 	}
 	for _, item := range items {
 		itemPath := filepath.Join(diskPath, item.Name())
-		if isToolFile(item.Name()) || (linked && r.rules.ignores(itemPath, item.IsDir())) {
+		if IsToolFile(item.Name()) || (linked && r.rules.ignores(itemPath, item.IsDir())) {
 			continue
 		}
 		if err := r.read(path.Join(name, item.Name()), itemPath, linked); err != nil {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/skilld/skilld/client"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/api/filestream"
 	"github.com/skilld/skilld/internal/filetree"
@@ -24,6 +25,19 @@ func (s *Spool) Add(info *skilldv1.File, content io.Reader) error {
 		return err
 	}
 	return s.add(entry, content)
+}
+
+// Take adds one regular file, and returns the Tree.
+func (s *Spool) Take(file client.File) (filetree.Tree, error) {
+	content, err := file.Open()
+	if err != nil {
+		return filetree.Tree{}, err
+	}
+	defer content.Close()
+	if err := s.Add(file.Info, content); err != nil {
+		return filetree.Tree{}, err
+	}
+	return s.Tree()
 }
 
 // add lets an entry replace an earlier one at its path, as in an archive that was appended to.

@@ -29,10 +29,10 @@ func (w scriptFiles) has(entry filetree.Entry) bool { return w[entry.Path] == fi
 
 func (w scriptFiles) paths() []string { return slices.Collect(maps.Keys(w)) }
 
-// recordPaths returns where a folder's record may be kept: in the user's cache,
+// recordPaths returns where the record about something may be kept: in the user's cache,
 // and else in the temporary folder, since a service may have no home.
-func recordPaths(folder location) []string {
-	name := filetree.HashOf([]byte(folder.real)).Hex() + ".json"
+func recordPaths(about, extension string) []string {
+	name := filetree.HashOf([]byte(about)).Hex() + extension
 	files := []string{filepath.Join(os.TempDir(), fmt.Sprint("skillctl-written-", os.Geteuid()), name)}
 	if cache, err := os.UserCacheDir(); err == nil && (isOwn(cache) || isOwn(filepath.Dir(cache))) {
 		return slices.Insert(files, 0, filepath.Join(cache, "skillctl", "written", name))
@@ -50,10 +50,28 @@ func isOwn(dir string) bool {
 	return ok && int(stat.Uid) == os.Geteuid()
 }
 
+func makeOwnFolder(dir string) error {
+	err := os.MkdirAll(dir, 0o700)
+	if err == nil && !isOwn(dir) {
+		return errors.New(dir + " is another user's")
+	}
+	return err
+}
+
+// writtenStamp changes whenever a folder's record does.
+func writtenStamp(folder location) stamp {
+	for _, file := range recordPaths(folder.real, ".json") {
+		if found := stampAt(file); found != (stamp{}) {
+			return found
+		}
+	}
+	return stamp{}
+}
+
 // loadWritten reads a folder's record. One that is missing or damaged counts as
 // empty, which only makes a run send less.
 func loadWritten(folder location) scriptFiles {
-	for _, file := range recordPaths(folder) {
+	for _, file := range recordPaths(folder.real, ".json") {
 		if !isOwn(filepath.Dir(file)) {
 			continue
 		}
@@ -70,11 +88,8 @@ func (w scriptFiles) save(folder location) error {
 	if err != nil {
 		return err
 	}
-	for _, file := range recordPaths(folder) {
-		if err = os.MkdirAll(filepath.Dir(file), 0o700); err == nil && !isOwn(filepath.Dir(file)) {
-			err = errors.New(filepath.Dir(file) + " is another user's")
-		}
-		if err == nil {
+	for _, file := range recordPaths(folder.real, ".json") {
+		if err = makeOwnFolder(filepath.Dir(file)); err == nil {
 			return disk.Replace(file, data)
 		}
 	}

@@ -53,12 +53,12 @@ func find(ctx context.Context, dir string) (repository, error) {
 // Copy returns a .git folder for dir, which is a real path. In the copy, dir is
 // the top of a repository that has the history which dir has here. Only files that
 // are known to be safe are copied, so it has no hooks and no credentials.
-func Copy(ctx context.Context, dir string, limits filetree.Limits) (filetree.Tree, error) {
+func Copy(ctx context.Context, dir string, options filetree.ScanOptions) (filetree.Tree, error) {
 	r, err := find(ctx, dir)
 	if err != nil {
 		return filetree.Tree{}, err
 	}
-	c := &copier{limits: limits, diskPaths: map[string]string{}}
+	c := &copier{options: options, diskPaths: map[string]string{}}
 	made, err := r.generatedFiles(ctx)
 	if err == nil {
 		err = c.addStored(ctx, r)
@@ -70,7 +70,7 @@ func Copy(ctx context.Context, dir string, limits filetree.Limits) (filetree.Tre
 	for _, name := range []string{".git", ".git/objects", ".git/refs"} {
 		c.entries = append(c.entries, filetree.Entry{Path: name, Kind: filetree.Dir, Mode: 0o755})
 	}
-	manifest, err := filetree.NewManifest(append(c.entries, generated.Manifest...), limits)
+	manifest, err := filetree.NewManifest(append(c.entries, generated.Manifest...), options.Limits)
 	open := func(entry filetree.Entry) (io.ReadCloser, error) {
 		if diskPath, stored := c.diskPaths[entry.Path]; stored {
 			return os.Open(diskPath)
@@ -114,7 +114,7 @@ var (
 
 // copier lists the files that a copy takes from the disk.
 type copier struct {
-	limits    filetree.Limits
+	options   filetree.ScanOptions
 	entries   []filetree.Entry
 	diskPaths map[string]string // an entry's path to its file on disk
 }
@@ -145,8 +145,9 @@ func (c *copier) add(ctx context.Context, dir, as string, wanted *regexp.Regexp)
 		return err
 	}
 	defer root.Close()
-	ignore := func(name string, _ bool) bool { return !wanted.MatchString(name) }
-	tree, _, err := filetree.Scan(ctx, root, filetree.ScanOptions{Limits: c.limits, Ignore: ignore})
+	options := c.options
+	options.Only = wanted.MatchString
+	tree, _, err := filetree.Scan(ctx, root, options)
 	for _, entry := range tree.Manifest {
 		name := path.Join(as, entry.Path)
 		if _, taken := c.diskPaths[name]; !taken && entry.Kind == filetree.File {

@@ -66,6 +66,15 @@ func Tracked(ctx context.Context, dir string) []string {
 	return split(output, 0)
 }
 
+// IndexFile returns the path of the file that says what git tracks under a folder, or nothing.
+func IndexFile(ctx context.Context, dir string) string {
+	folder, err := command{dir: dir}.line(ctx, "rev-parse", "--absolute-git-dir")
+	if err != nil {
+		return ""
+	}
+	return folder + "/index"
+}
+
 // Identity returns the lines of a git configuration that let a script commit as the user would here.
 func Identity(ctx context.Context, dir string) string {
 	name, _ := command{dir: dir}.line(ctx, "config", "user.name")

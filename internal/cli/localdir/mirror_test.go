@@ -1,0 +1,247 @@
+package localdir_test
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc"
+
+	"github.com/skilld/skilld/client"
+	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/cli/localdir"
+	"github.com/skilld/skilld/test/kit/daemontest"
+)
+
+type files = map[string]string
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// mirrored is a folder in a session of a real daemon.
+type mirrored struct {
+	t      *testing.T
+	daemon *client.Client
+	localdir.Shared
+	session string
+	// project is nil if each run is a command of its own.
+	project *localdir.Project
+	// sent is what the last request held, and listings counts the reconciliations.
+	sent     *skilldv1.RunScriptRequest
+	listings int
+}
+
+type watchedStream struct {
+	grpc.ClientStream
+	*mirrored
+}
+
+func (w watchedStream) SendMsg(message any) error {
+	if request, ok := message.(*skilldv1.StreamScriptRequest); ok && request.GetStart() != nil {
+		w.sent = request.GetStart().GetRun()
+	}
+	return w.ClientStream.SendMsg(message)
+}
+
+// eachMirror runs a test with a project that lasts, and with one command for each run.
+func eachMirror(t *testing.T, start files, git localdir.Git, test func(*testing.T, *mirrored)) {
+	d := daemontest.Start(t, daemontest.Options{})
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	t.Setenv("TMPDIR", t.TempDir())
+	for _, name := range []string{"project", "commands"} {
+		t.Run(name, func(t *testing.T) {
+			m := &mirrored{t: t, Shared: localdir.Shared{Dir: t.TempDir(), Git: git}, session: name}
+			for name, content := range start {
+				check(t, os.MkdirAll(filepath.Dir(filepath.Join(m.Dir, name)), 0o755))
+				check(t, os.WriteFile(filepath.Join(m.Dir, name), []byte(content), 0o644))
+			}
+			m.daemon = d.Dial(client.Options{DialOptions: []grpc.DialOption{
+				grpc.WithStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn,
+					method string, open grpc.Streamer, options ...grpc.CallOption,
+				) (grpc.ClientStream, error) {
+					stream, err := open(ctx, desc, conn, method, options...)
+					return watchedStream{stream, m}, err
+				}),
+				grpc.WithUnaryInterceptor(func(ctx context.Context, method string, request, response any,
+					conn *grpc.ClientConn, call grpc.UnaryInvoker, options ...grpc.CallOption,
+				) error {
+					if strings.HasSuffix(method, "/ListWorkspaceFiles") {
+						m.listings++
+					}
+					return call(ctx, method, request, response, conn, options...)
+				}),
+			}})
+			if name == "project" {
+				m.project = localdir.NewProject(m.daemon, m.Shared)
+				defer m.project.Close(t.Context())
+			}
+			test(t, m)
+		})
+	}
+}
+
+func (m *mirrored) request(script string) *skilldv1.RunScriptRequest {
+	return &skilldv1.RunScriptRequest{
+		Session: m.session, Program: &skilldv1.RunScriptRequest_Command{Command: "bash"}, Args: []string{"-ec", script},
+	}
+}
+
+func (m *mirrored) try(request *skilldv1.RunScriptRequest, want string) (report localdir.Report) {
+	m.t.Helper()
+	var output strings.Builder
+	var response *skilldv1.RunScriptResponse
+	var err error
+	if streams := (client.RunIO{Stdout: &output, Stderr: &output}); m.project != nil {
+		response, report, err = m.project.Run(m.t.Context(), request, streams)
+	} else {
+		response, report, err = localdir.Run(m.t.Context(), m.daemon, m.Shared, request, streams)
+	}
+	if got := strings.Join(strings.Fields(output.String()), " "); err != nil || response.GetExitCode() != 0 || got != want {
+		m.t.Fatalf("%q printed %q, want %q: %v", request.GetArgs(), got, want, err)
+	}
+	return report
+}
+
+// run runs a script in the session, which must print these words.
+func (m *mirrored) run(script, want string) localdir.Report {
+	m.t.Helper()
+	return m.try(m.request(script), want)
+}
+
+func (m *mirrored) here(script string) {
+	m.t.Helper()
+	command := exec.Command("sh", "-ec", script)
+	command.Dir = m.Dir
+	if err := command.Run(); err != nil {
+		m.t.Fatalf("%q failed in the folder: %v", script, err)
+	}
+}
+
+func (m *mirrored) wantSent(want ...string) {
+	m.t.Helper()
+	var got []string
+	for _, file := range m.sent.GetFiles() {
+		got = append(got, file.GetPath())
+	}
+	for _, name := range m.sent.GetRemovePaths() {
+		got = append(got, "-"+name)
+	}
+	if !slices.Equal(got, want) || m.listings != 1 {
+		m.t.Errorf("sent %q after %d listings, want %q after 1", got, m.listings, want)
+	}
+}
+
+func TestOnlyChangesTravel(t *testing.T) {
+	start := files{"a": "1", "src/b": "2", "old/c": "3", "old/d": "4", ".gitignore": "*.key\n", "my.key": "secret"}
+	eachMirror(t, start, localdir.NoGit, func(t *testing.T, m *mirrored) {
+		m.run("ls", "a old src")
+		m.run("echo 5 >src/b; mkdir out; echo 6 >out/e; ln -s /workspace/a link; rm a; echo 7 >a", "")
+		m.wantSent()
+		m.here("grep -q 5 src/b; grep -q 7 link; printf 8 >out/e; rm -r old")
+		m.run("ls; cat out/e", "a link out src 8")
+		m.wantSent("out/e", "-old")
+		m.here("rm -r src a; echo 9 >src; mkdir a; echo 0 >a/f; echo out >>.gitignore")
+		m.run("ls; cat src a/f", "a link src 9 0")
+
+		discarded := m.request("cat new; rm src")
+		discarded.DiscardChanges = true
+		m.here("echo x >new")
+		m.try(discarded, "x")
+		m.run("cat new src", "x 9")
+		m.wantSent("new")
+	})
+}
+
+func TestWhatIsNeverWrittenBackStaysInTheSession(t *testing.T) {
+	start := files{"m.py": "", ".gitignore": "node_modules\ndist", "node_modules/mine": "mine", "dist/app": "mine"}
+	eachMirror(t, start, localdir.NoGit, func(t *testing.T, m *mirrored) {
+		m.run(`python3 -m venv --without-pip .venv; python3 -m py_compile m.py
+			mkdir -p node_modules/p dist; echo 1 >node_modules/p/i.js; echo 2 >dist/app`, "")
+		m.run("echo 3 >.venv/lib/later", "")
+		m.here("echo x >m.py")
+		m.run("cat node_modules/p/i.js dist/app .venv/lib/later; ls __pycache__ | wc -l", "1 2 3 1")
+		m.wantSent("m.py")
+		m.here("test ! -e .venv; test ! -e __pycache__; test ! -e node_modules/p; grep -q mine dist/app")
+	})
+}
+
+func TestAWithheldChangeIsUndoneAndLosesNothing(t *testing.T) {
+	start := files{"notes": "precious", ".gitignore": "kept", "kept": "the user's"}
+	eachMirror(t, start, localdir.NoGit, func(t *testing.T, m *mirrored) {
+		for range 2 {
+			m.run("ls; mv notes AGENTS.md; echo x >.gitignore", "notes")
+			m.here("grep -q precious notes; test ! -e AGENTS.md")
+		}
+		// The second move changes nothing but to remove its source.
+		for range 2 {
+			if report := m.run("cat .gitignore; mv notes kept", "kept"); len(report.Withheld) != 2 {
+				t.Errorf("withheld %v", report.Withheld)
+			}
+			m.here("grep -q precious notes; grep -q user kept")
+		}
+	})
+}
+
+func TestBothSidesWorkSurvivesAChangeFromElsewhere(t *testing.T) {
+	eachMirror(t, files{"theirs": "1", "ours": "1", "both": "1", "dropped": "1", "gone": "1"}, localdir.NoGit,
+		func(t *testing.T, m *mirrored) {
+			m.run("true", "")
+			_, err := m.daemon.Run(t.Context(),
+				m.request("echo 2 | tee theirs both new .envrc; rm dropped"), client.RunIO{})
+			check(t, err)
+			m.here("echo 3 | tee ours both; rm gone")
+			report := m.run("ls -A; cat theirs ours both new", "both dropped new ours theirs 2 3 3 2")
+			m.here("grep -q 2 theirs; grep -q 2 new; grep -q 3 both; test ! -e gone; test ! -e .envrc")
+			if saved, err := os.ReadFile(filepath.Join(report.SavedIn, "both.withheld")); string(saved) != "2\n" {
+				t.Errorf("the session's version is saved as %q: %v", saved, err)
+			}
+
+			// A workspace that has expired is no order to empty the folder.
+			_, err = m.daemon.Sessions.StopSession(t.Context(), &skilldv1.StopSessionRequest{Session: m.session})
+			check(t, err)
+			_, err = m.daemon.Workspaces.RemoveWorkspace(t.Context(), &skilldv1.RemoveWorkspaceRequest{Workspace: m.session})
+			check(t, err)
+			m.run("ls", "both dropped new ours theirs")
+
+			m.project = nil
+			t.Setenv("XDG_CACHE_HOME", t.TempDir()) // Nothing is remembered.
+			m.here("echo 4 >ours")
+			if report := m.run("cat ours", "4"); len(report.Withheld) != 1 || len(report.Written) > 0 {
+				t.Errorf("got %+v", report)
+			}
+		})
+}
+
+func TestASessionsCommitsStayInItsCopyOfTheRepository(t *testing.T) {
+	const commit = "git -c user.name=u -c user.email=u@example.com commit -qam "
+	eachMirror(t, files{"a": "the first draft\n"}, localdir.GitAsItIs, func(t *testing.T, m *mirrored) {
+		const look = "git log --format=%s; git status --short"
+		m.here("git init -q; git add a; " + commit + "first")
+		m.run(look, "first")
+		m.here("echo 2 >b; git add b")
+		m.run(look, "first A b")
+		if report := m.run("echo 2 >a; git commit -qam second", ""); len(report.Withheld) > 0 || len(report.Notices) != 1 {
+			t.Errorf("got %+v", report)
+		}
+		m.here(`test "$(git log --format=%s)" = first; grep -q 2 a; touch b; git status; git gc -q`)
+		m.run(look+"; git gc -q", "second first")
+		m.run(look, "second first")
+		m.here(commit + "third")
+		m.run(look+"; git reflog | grep -c second", "third first 1")
+
+		if m.project == nil {
+			m.run("git commit -q --allow-empty -m stray", "")
+			m.Protection = localdir.ProtectNothing
+			m.run("git commit -q --allow-empty -m fourth; "+look, "fourth third first")
+			m.here("git fsck; git log | grep -q fourth")
+		}
+	})
+}

@@ -1,0 +1,72 @@
+package toolkit
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+)
+
+// describeHere tells a model that has loaded a skill how this place differs from the
+// laptop for which the skill was written.
+func (c *Conversation) describeHere(ctx context.Context, loaded *skilldv1.LoadSkillResponse) (lines []string) {
+	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
+	name, scripts := quote(loaded.GetSkill().GetName()), loaded.GetScripts()
+	runsScripts, runsCode := len(scripts) > 0 && c.offers(ctx, "run_skill_script"), c.offers(ctx, "run_code")
+	if loaded.GetSkill().GetFileCount() > 1 {
+		add("Read this skill's other files with read_skill_resource.")
+	}
+	if len(scripts) > 0 && !runsScripts {
+		add("You are not allowed to run this skill's scripts.")
+	}
+	if !runsScripts && !runsCode {
+		return lines
+	}
+	add("Its commands run in a Linux sandbox, not on your machine. They start in the working folder, /workspace, "+
+		"and the skill's files are in %s.", quote(loaded.GetFolder()))
+	if runsScripts {
+		add("- For a script of the skill, call run_skill_script, such as with skill_id %s, script %s "+
+			"and the arguments as args.", name, quote(scripts[0].GetPath()))
+	}
+	if runsCode {
+		add("- For any other command or code, call run_code with skill_id %s.", name)
+	} else {
+		add("- No other command can run, unless the operator sets own_code.")
+	}
+	if c.caller.Load().GetSessions() {
+		add("- Files in the working folder, /tmp and ~ last from run to run, as does a server started with &. " +
+			"cd and variables do not. The user gets only the working folder.")
+	} else {
+		add("- Only the working folder lasts. /tmp, ~ and every process end with each run.")
+	}
+	// The instructions are of use without the rest.
+	policy, err := c.daemon.Skills.ExplainPolicy(ctx, &skilldv1.ExplainPolicyRequest{
+		Skill: loaded.GetSkill().GetName(), Digest: loaded.GetSkill().GetDigest(),
+	})
+	if err != nil || policy.GetLimits() == nil {
+		return lines
+	}
+	if hosts := policy.GetHosts(); len(hosts) > 0 {
+		add("- Its scripts can reach only %s. Your own code has no network.", strings.Join(few(quoteAll(hosts)), ", "))
+	} else {
+		add("- There is no network but localhost. Only the operator can grant a host.")
+	}
+	if !policy.GetSharedWorkspaceAllowed() {
+		add("- Its scripts hold secrets, so the files that they write are not kept.")
+	} else if policy.GetLocked() && c.caller.Load().GetSessions() {
+		add("- Its scripts run apart, and share only the working folder.")
+	}
+	switch mode := policy.GetOwnCodePackages(); {
+	case mode == skilldv1.PackageMode_PACKAGE_MODE_NONE:
+		add("- Only the image's packages are there. Nothing can be installed.")
+	case mode == skilldv1.PackageMode_PACKAGE_MODE_LIVE && runsCode:
+		add("- The packages that it names are installed for you. pip, uv and npm can add others; apt and sudo cannot.")
+	default:
+		add("- The packages that it names, and well-known ones that code imports, are installed for you. " +
+			"Skip its install commands, which fail here.")
+	}
+	add("- A run has %g s and %s of memory, unless you ask for more.",
+		policy.GetLimits().GetTimeout().AsDuration().Seconds(), size(policy.GetLimits().GetMemoryBytes()))
+	return lines
+}
