@@ -12,10 +12,13 @@ FUZZTIME ?= 30s
 
 FAULT_TEST = go test ./test/faults -count=1 -v -timeout $(FAULT_TIMEOUT) -seed $(SEED)
 
-.PHONY: test-crash test-folder soak fuzz store-fixture
+.PHONY: test-conversations test-crash test-folder soak fuzz store-fixture
 
 test-crash: image ## Kill a busy daemon 100 times (KILLS, SEED, BACKEND)
 	$(FAULT_TEST) -run '^TestKilledDaemonLosesNothing$$' -kills $(KILLS) -backend $(BACKEND)
+
+test-conversations: image ## Hold 1,000 open conversations of 20 tenants on one daemon (BACKEND)
+	$(FAULT_TEST) -run '^TestManyOpenConversationsNeverCross$$' -conversations 1000 -backend $(BACKEND)
 
 test-folder: image ## Compare 1,000 runs on a folder with the host, and kill each one's client (SEED)
 	go test ./internal/cli/localdir -count=1 -v -timeout $(FAULT_TIMEOUT) -run '^TestNoContentIsLost' -rapid.checks 1000 -rapid.seed $(SEED)

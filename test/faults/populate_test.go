@@ -21,7 +21,7 @@ const populatedConfig = `
 pool: {min: 1}
 audit: {retention: 9999d}
 tenants:
-  default: {workspace: {idle_expiry: 9999d}, ` + mayFetch + `}
+  default: {workspace: {idle_expiry: 9999d}, session_limits: {lifetime: 9999d, idle_expiry: 9999d}, ` + mayFetch + `}
   acme: {grants: [{digest: "sha256:5e6cade006ed9a625aa393b373b09e8d6abea5ecefb5b93c4dce339a016693e5", secrets: [PASSWORD]}]}
   careful: {install: {review: true}}
 `
@@ -49,6 +49,7 @@ func populate(t *testing.T, d *daemon) (tokens string) {
 	expect.NoError(t, err)
 	expect.NoError(t, upload(ctx, d.Dial(client.Options{Tenant: "careful"}), "waiting", tree{"version": "unseen"}))
 	daemontest.Prints(t, d.Client, evalIn("desk", fixtureRequestID, "mkdir -m 700 empty; echo 'echo tool' >tool; chmod 755 tool; ln -s tool link"), "")
+	daemontest.Prints(t, d.Client, inSession("echo 1 >a; echo 2 >/tmp/b; echo 3 >~/c; sleep 1000 &"), "")
 
 	acme := d.Dial(client.Options{Tenant: "acme"})
 	installEval(t, acme)
@@ -62,6 +63,12 @@ func populate(t *testing.T, d *daemon) (tokens string) {
 	user := d.Dial(client.Options{Token: users.Token})
 	daemontest.Prints(t, user, evalIn("", fixtureRequestID+" by a user", "true"), "")
 	return created.Token + "\n" + users.Token
+}
+
+func inSession(code string) *v1.RunScriptRequest {
+	request := eval(code)
+	request.Session = "kept"
+	return request
 }
 
 // checkUser uses the token, the record and the request id that populate gave a user.
@@ -125,6 +132,10 @@ func checkPopulated(t *testing.T, d *daemon, tokens string) {
 	expect.Refused(t, upload(ctx, withToken, "forbidden", nil), fault.ScopeMissing)
 	if hasUser {
 		checkUser(t, d, usersToken)
+		// Sessions came with the same format as users.
+		if back := daemontest.Prints(t, d.Client, inSession("cat a /tmp/b ~/c"), "1\n2\n3\n").Session; len(back.LostProcesses) != 1 {
+			t.Errorf("the session came back as %v", back)
+		}
 	}
 
 	careful := d.Dial(client.Options{Tenant: "careful"})

@@ -24,6 +24,8 @@ type tenant struct {
 	name string
 	// tallied counts the runs that added to its workspace.
 	tallied atomic.Int64
+	// commands counts those in its lasting session.
+	commands atomic.Int64
 }
 
 // job is one run. Its mark, which no other has, goes in and must come back.
@@ -42,7 +44,8 @@ type kind struct {
 
 func kinds() []kind {
 	return []kind{
-		{"bash", 38, job.bash}, {"python", 15, job.python}, {"workspace", 15, job.workspace}, {"stream", 10, job.stream},
+		{"session", 4, job.session}, {"lasting session", 8, job.lastingSession},
+		{"bash", 26, job.bash}, {"python", 15, job.python}, {"workspace", 15, job.workspace}, {"stream", 10, job.stream},
 		{"failure", 5, job.failure}, {"retry", 5, job.retry}, {"abandoned", 2, job.abandoned}, {"time-out", 2, job.timeOut},
 		{"memory hog", 2, job.memoryHog}, {"pids hog", 2, job.pidsHog}, {"disk hog", 2, job.diskHog}, {"output hog", 2, job.outputHog},
 	}

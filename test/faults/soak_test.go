@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/skilld/skilld/client"
+	v1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/test/kit/daemontest"
 	"github.com/skilld/skilld/test/kit/expect"
 )
@@ -73,6 +74,9 @@ func TestSoak(t *testing.T) {
 		if want := fmt.Sprintln(owner.tallied.Load()); files["count"] != want {
 			t.Errorf("%s's workspace counts %q runs, want %q; error %v", owner.name, files["count"], want, err)
 		}
+		count := eval("touch /tmp/count; wc -l </tmp/count")
+		count.Session, count.Env = "lasting", map[string]string{"MARK": "last"}
+		daemontest.Prints(t, owner.Client, count, fmt.Sprintf("%s\nlast\n%d\n", owner.name, owner.commands.Load()))
 	}
 	checkNoneIsRunning(t, d)
 	d.verify()
@@ -113,19 +117,38 @@ func startForSoak(t *testing.T) (*daemon, []*tenant) {
 	tenants := make([]*tenant, *soakTenants)
 	for i := range tenants {
 		tenants[i] = &tenant{name: fmt.Sprint("tenant-", i)}
-		d.Config += "  " + tenants[i].name + ": {}\n"
 	}
+	top, rules := d.Config, map[string]string{}
+	configure := func() string {
+		text := top
+		for _, owner := range tenants {
+			text += fmt.Sprintf("  %s: {sessions: true, session_limits: {background: %d}, %s}\n", owner.name, soakCallers, rules[owner.name])
+		}
+		return text
+	}
+	d.Config = configure()
 	d.Start()
 	for i, owner := range tenants {
 		owner.Client = d.Dial(client.Options{Token: d.Token(owner.name)})
 		expect.NoError(t, upload(t.Context(), owner.Client, "eval", soakSkill(owner.name)))
+		locked := daemontest.Upload(t, owner.Client, "locked", soakSkill(owner.name))
+		rules[owner.name] = fmt.Sprintf("grants: [{digest: %q, secrets: [KEY], env: [MARK]}]", locked.Digest)
+		secret := &v1.SetSecretRequest{Name: "KEY", Value: []byte("not a real key")}
+		_, err := d.Dial(client.Options{Tenant: owner.name}).Admin.SetSecret(t.Context(), secret)
+		expect.NoError(t, err)
 		desk := tree{"owner": owner.name + "\n", "count": "0\n"}
 		if i%4 == 0 {
 			// One this large gets its next container prepared.
 			desk["large"] = noise(i, mebibyte)
 		}
-		_, err := owner.PutWorkspaceFiles(t.Context(), "desk", desk.stream())
+		_, err = owner.PutWorkspaceFiles(t.Context(), "desk", desk.stream())
 		expect.NoError(t, err)
 	}
+	d.Reconfigure(configure())
+	expect.Eventually(t, "the grants apply", func() bool {
+		policy, err := tenants[0].Skills.ExplainPolicy(t.Context(), &v1.ExplainPolicyRequest{Skill: "locked"})
+		expect.NoError(t, err)
+		return !policy.GetSharedWorkspaceAllowed()
+	})
 	return d, tenants
 }
