@@ -206,13 +206,17 @@ func (m Manifest) Apply(changed Manifest, deleted []string) Manifest {
 			}
 		}
 	}
+	// The two are merged, since sorting a large manifest anew would cost more than all the rest.
+	changed = slices.Clone(changed)
+	changed.sort()
 	result := make(Manifest, 0, len(m)+len(changed))
 	for i := range m {
+		for len(changed) > 0 && changed[0].Path < m[i].Path {
+			result, changed = append(result, changed[0]), changed[1:]
+		}
 		if !gone[i] {
 			result = append(result, m[i])
 		}
 	}
-	result = append(result, changed...)
-	result.sort()
-	return result
+	return append(result, changed...)
 }

@@ -35,7 +35,7 @@ const (
 // plus the processes that its commands left running. A run that names a session starts it. None of
 // these calls waits for a command. See SkillService for what holds for all calls.
 type SessionServiceClient interface {
-	// Lists the sessions by user and name. Scope: read.
+	// Lists the sessions in a fixed order. Scope: read.
 	ListSessions(ctx context.Context, in *ListSessionsRequest, opts ...grpc.CallOption) (*ListSessionsResponse, error)
 	// Ends a session's command and processes, and removes all its files but the workspace.
 	// Scope: run. Reasons: SESSION_NOT_FOUND.
@@ -47,7 +47,8 @@ type SessionServiceClient interface {
 	// Streams a file as the session has it now, or lists a folder. Scope: read.
 	// Reasons: SESSION_NOT_FOUND, FILE_NOT_FOUND, INVALID_PATH.
 	ReadSessionFile(ctx context.Context, in *ReadSessionFileRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadSessionFileResponse], error)
-	// Carries one TCP connection to a port on the session's loopback. Scope: run.
+	// Carries one TCP connection to a port on the session's loopback, until the server's data ends.
+	// Scope: run.
 	// Reasons: SESSION_NOT_FOUND, PORT_CLOSED, QUEUE_FULL.
 	ForwardPort(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ForwardPortRequest, ForwardPortResponse], error)
 }
@@ -140,7 +141,7 @@ type SessionService_ForwardPortClient = grpc.BidiStreamingClient[ForwardPortRequ
 // plus the processes that its commands left running. A run that names a session starts it. None of
 // these calls waits for a command. See SkillService for what holds for all calls.
 type SessionServiceServer interface {
-	// Lists the sessions by user and name. Scope: read.
+	// Lists the sessions in a fixed order. Scope: read.
 	ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error)
 	// Ends a session's command and processes, and removes all its files but the workspace.
 	// Scope: run. Reasons: SESSION_NOT_FOUND.
@@ -152,7 +153,8 @@ type SessionServiceServer interface {
 	// Streams a file as the session has it now, or lists a folder. Scope: read.
 	// Reasons: SESSION_NOT_FOUND, FILE_NOT_FOUND, INVALID_PATH.
 	ReadSessionFile(*ReadSessionFileRequest, grpc.ServerStreamingServer[ReadSessionFileResponse]) error
-	// Carries one TCP connection to a port on the session's loopback. Scope: run.
+	// Carries one TCP connection to a port on the session's loopback, until the server's data ends.
+	// Scope: run.
 	// Reasons: SESSION_NOT_FOUND, PORT_CLOSED, QUEUE_FULL.
 	ForwardPort(grpc.BidiStreamingServer[ForwardPortRequest, ForwardPortResponse]) error
 	mustEmbedUnimplementedSessionServiceServer()

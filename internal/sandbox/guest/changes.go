@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -37,6 +38,8 @@ type change struct {
 type scan struct {
 	*folder
 	changes []change
+	// hints, if set, limit the scan to what may have changed.
+	hints *hints
 	// found counts the placed entries that are still there.
 	found int
 	// settled is the time before which a file's times can be trusted to change with its next use.
@@ -81,7 +84,15 @@ func (f *folder) listNames(dir string) (names []string, err error) {
 func (f *folder) sendChanges(w io.Writer, maxBytes int64) error {
 	f.scans++
 	s := &scan{folder: f, settled: filetree.TimeOf(time.Now().Add(-20 * time.Millisecond)).Timespec()}
+	if f.watcher != nil {
+		s.hints = f.watcher.take(f)
+	}
 	defer func() {
+		// What was left out must be found again.
+		isLoss := func(skipped filetree.Skipped) bool { return !skipped.Special }
+		if f.watcher != nil && slices.ContainsFunc(s.skipped.Items(), isLoss) {
+			f.watcher.blind = true
+		}
 		for _, dir := range slices.Backward(s.unlocked) {
 			_ = f.chmod(dir.Path, dir.Mode)
 		}
@@ -123,11 +134,21 @@ func (f *folder) sendChanges(w io.Writer, maxBytes int64) error {
 
 // missing returns the placed paths that the scan did not find, in order.
 func (s *scan) missing() (names []string) {
-	if s.found == len(s.placed) {
+	// Going through all that was placed is needed only if a whole folder may be gone.
+	candidates := maps.Keys(s.placed)
+	if s.hints != nil {
+		anyFolder := false
+		for name := range s.hints.replaced {
+			anyFolder = anyFolder || s.placed[name] != nil && s.placed[name].Kind == filetree.Dir
+		}
+		if !anyFolder {
+			candidates = maps.Keys(s.hints.replaced)
+		}
+	} else if s.found == len(s.placed) {
 		return nil
 	}
-	for name, record := range s.placed {
-		if record.seen != s.scans {
+	for name := range candidates {
+		if record := s.placed[name]; record != nil && record.seen != s.scans && (s.hints == nil || s.hints.covers(name)) {
 			names = append(names, name)
 		}
 	}
@@ -166,16 +187,23 @@ func (s *scan) skipContent(name, why string) {
 	s.skippedContent = true
 }
 
-// visitChildren visits what is in a folder, and reports whether there is anything.
-func (s *scan) visitChildren(dir string) bool {
-	children, err := s.listNames(dir)
-	if err != nil && !errors.Is(err, unix.ENOENT) {
-		s.skipContent(dir, whyUnreadable)
+// visitChildren visits what is in a folder, or what may have changed there.
+func (s *scan) visitChildren(dir string) {
+	var children []string
+	if s.hints != nil && !s.hints.covers(dir) {
+		children = slices.Sorted(slices.Values(s.hints.children[dir]))
+	} else {
+		if s.watcher != nil {
+			s.watcher.add(s.folder, dir)
+		}
+		var err error
+		if children, err = s.listNames(dir); err != nil && !errors.Is(err, unix.ENOENT) {
+			s.skipContent(dir, whyUnreadable)
+		}
 	}
 	for _, child := range children {
 		s.visit(path.Join(dir, child))
 	}
-	return len(children) > 0
 }
 
 // visit compares the entry at name, and all beneath it, with what was placed.
@@ -219,9 +247,13 @@ func (s *scan) visit(name string) {
 	if entry.Mode&0o500 != 0o500 && s.chmod(name, 0o700) == nil {
 		s.unlocked = append(s.unlocked, entry)
 	}
+	before := s.found + len(s.changes)
+	s.visitChildren(name)
 	// With its contents gone, nothing else would imply the folder.
-	if !s.visitChildren(name) && !changed && old != nil && old.implied {
-		s.changes = append(s.changes, change{Entry: entry})
+	if !changed && old != nil && old.implied && s.found+len(s.changes) == before {
+		if names, err := s.listNames(name); err == nil && len(names) == 0 {
+			s.changes = append(s.changes, change{Entry: entry})
+		}
 	}
 }
 

@@ -35,7 +35,9 @@ type folder struct {
 	fresh []*placed
 	// scans counts the searches for changes.
 	scans int
-	seed  maphash.Seed
+	// watcher is nil unless the folder is a session's, and large.
+	watcher *watcher
+	seed    maphash.Seed
 	// copyTime is every file's time of access, and the time of an entry that came with none.
 	copyTime filetree.Time
 	// compiled holds the seconds at which the .pyc files here say that their sources were modified.

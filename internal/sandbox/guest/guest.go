@@ -5,7 +5,8 @@
 // guest.go serves the daemon's messages. folder.go and times.go write files, and changes.go finds
 // what the script did to them. execute.go and launch.go run the script, meter.go measures it, and
 // protect.go keeps it from harming the init. network.go, dns.go and socket.go relay its
-// connections. For sessions, processes.go knows what runs, background.go keeps what that prints,
+// connections. For sessions, watch.go narrows the search for changes,
+// processes.go knows what runs, background.go keeps what that prints,
 // and requests.go answers the daemon between commands.
 //
 // The package must link statically with cgo on or off, so it imports neither net nor os/user. Its
@@ -229,6 +230,8 @@ func (g *guest) run(start *protocol.Start) error {
 		if _, err := g.folderAt(protocol.SessionDir); err != nil {
 			return err
 		}
+		g.workspace.watchIfLarge()
+		g.session.watchIfLarge()
 		_ = makeHome() // `rm -rf /tmp/*` takes it away
 	}
 	exit, outputSent := g.runLinked(start, stdio{g.mux.Stdin, stdout, stderr})

@@ -115,7 +115,11 @@ func (w *Writer) Commit(ctx context.Context, deleted []string) (Info, error) {
 			}
 			before = before.Apply(nil, gone)
 		}
-		return overlay(before, w.added).Apply(nil, deleted), nil
+		after := overlay(before, w.added)
+		if len(deleted) > 0 {
+			after = after.Apply(nil, deleted)
+		}
+		return after, nil
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -145,7 +146,9 @@ while True:
 
 func sessionCases() []testCase {
 	return []testCase{
-		{"a session reports each change once", eachChangeOnce},
+		{"a session reports each change once", func(t *testing.T, h Harness) { eachChangeOnce(h.keep(t)) }},
+		{"a large session reports each change once", func(t *testing.T, h Harness) { eachChangeOnce(h.keepLarge(t)) }},
+		{"a large session's store follows random changes", followsRandomChanges},
 		{"a session's files come back in a new container", filesComeBack},
 		{"a session's time-out ends only its command", timeOutSparesOthers},
 		{"a session's cancelled command is undone", cancelledIsUndone},
@@ -191,8 +194,50 @@ func sessionCases() []testCase {
 	}
 }
 
-func eachChangeOnce(t *testing.T, h Harness) {
+// keepLarge returns a session with so many files that its init watches them, where it can.
+func (h Harness) keepLarge(t *testing.T) *kept {
 	k := h.keep(t)
+	k.prints("mkdir many; touch many/{1..600}", "")
+	k.prints(":", "")
+	return k
+}
+
+// randomChanges makes a few changes, most of which fail, and prints what the folder then holds.
+const randomChanges = `import os, random, shutil, sys
+random.seed(sys.argv[1])
+def pick(): return "/".join(random.choices("abc", k=random.randint(1, 3)))
+def append(name):
+    with open(name, "a") as file: file.write(str(random.random()))
+for _ in range(random.choice([3, 10, 40])):
+    try:
+        random.choice([append, append, append, os.makedirs, os.remove, shutil.rmtree, lambda name: os.chmod(name, 0o750),
+            lambda name: os.rename(name, pick()), lambda name: os.link(name, pick())])(pick())
+    except OSError: pass
+for top, dirs, files in os.walk("."):
+    for name in dirs + files:
+        name = os.path.join(top, name)[2:]
+        if not name.startswith("many"): print(name, oct(os.stat(name).st_mode)[-3:], os.path.isfile(name) and open(name).read() or "")`
+
+func followsRandomChanges(t *testing.T, h Harness) {
+	k := h.keepLarge(t)
+	for seed := range 60 {
+		job := Python(randomChanges)
+		job.Argv = append(job.Argv, fmt.Sprint(seed))
+		_, output, err := k.try(t.Context(), sandbox.Command{Job: job})
+		expect.NoError(t, err)
+		var stored []string
+		for _, entry := range k.workspace.manifest {
+			if !strings.HasPrefix(entry.Path, "many") {
+				stored = append(stored, fmt.Sprintf("%s %o %s\n", entry.Path, entry.Mode, k.workspace.contents[entry.Hash]))
+			}
+		}
+		if actual := slices.Sorted(strings.Lines(output)); !slices.Equal(actual, stored) {
+			t.Fatalf("after seed %d the folder has %q, and the store %q", seed, actual, stored)
+		}
+	}
+}
+
+func eachChangeOnce(k *kept) {
 	k.changes("mkdir d; echo 1 > d/a; echo 2 > b; ln -s b link", "b d d/a link")
 	k.changes("cat b d/a > /dev/null", "")
 	// The kernel's clock is coarse, so these may leave the size and every time as they were.
@@ -201,6 +246,7 @@ func eachChangeOnce(t *testing.T, h Harness) {
 	}
 	k.changes("sleep 0.1; cat b > /dev/null; sleep 0.1", "")
 	k.changes(`python3 -c 'import mmap, os; m = mmap.mmap(os.open("b", os.O_RDWR), 0); m[0]; m[0] = 120'`, "b")
+	k.changes("ln b other; echo more >> other; rm other", "b")
 	k.changes("chmod 0 d", "d")
 	k.changes("test $(stat -c %a d) = 0", "")
 	k.changes("chmod 755 d; rm -r d link", "d d/a link")

@@ -419,7 +419,7 @@ export const SessionStateSchema: GenEnum<SessionState> = /*@__PURE__*/
  */
 export const SessionService: GenService<{
   /**
-   * Lists the sessions by user and name. Scope: read.
+   * Lists the sessions in a fixed order. Scope: read.
    *
    * @generated from rpc skilld.v1.SessionService.ListSessions
    */
@@ -471,7 +471,8 @@ export const SessionService: GenService<{
     output: typeof ReadSessionFileResponseSchema;
   },
   /**
-   * Carries one TCP connection to a port on the session's loopback. Scope: run.
+   * Carries one TCP connection to a port on the session's loopback, until the server's data ends.
+   * Scope: run.
    * Reasons: SESSION_NOT_FOUND, PORT_CLOSED, QUEUE_FULL.
    *
    * @generated from rpc skilld.v1.SessionService.ForwardPort
