@@ -29,11 +29,12 @@ func (e *Effective) Summary() string {
 		add(limit(which).String(), limit(which).format(value))
 	}
 	add("network", join(e.Network))
+	add("credentials", strings.Join(SecretsOf(e.Credentials), ","))
 	add("secrets", strings.Join(e.Secrets, ","))
 	add("runtime", e.Runtime)
 	add("image", e.Image)
-	if len(e.grants) > 0 {
-		text.WriteString("; " + join(e.grants))
+	if grants := e.networkGrants(); len(grants) > 0 {
+		text.WriteString("; " + join(grants))
 	}
 	return text.String()[1:]
 }
@@ -42,7 +43,7 @@ func (e *Effective) Summary() string {
 // and then the grants that apply or nearly do.
 func (e *Effective) Explain() []Setting {
 	return slices.Concat(
-		e.explainLimits(), e.explainNetwork(), e.explainSecrets(),
+		e.explainLimits(), e.explainNetwork(), e.explainCredentials(), e.explainSecrets(),
 		e.explainLock(), e.explainEnvironment(), e.explainGrants(),
 	)
 }
@@ -81,21 +82,19 @@ func (e *Effective) explainLimits() []Setting {
 	return settings
 }
 
-const ownCodeReason = "the caller's own code never gets it"
-
 func (e *Effective) explainNetwork() []Setting {
 	var settings []Setting
-	for _, grant := range e.grants {
+	for _, grant := range e.networkGrants() {
 		for _, rule := range grant.Network {
 			asked := []HostRule{rule}
-			allowed := e.allowedNetwork(asked)
+			allowed := e.allowedNetwork(grant, asked)
 			why := "the operator's ceiling"
 			switch {
 			case slices.Contains(allowed, rule):
 				settings = append(settings, Setting{"network", rule.String(), grant.String()})
 				continue
-			case e.request.OwnCode:
-				why = ownCodeReason
+			case e.request.OwnCode && !grant.Open:
+				why = "the caller's own code gets it only from an open grant"
 			case e.request.NoNetwork:
 				why = "the caller's request"
 			case !slices.Equal(allowed, narrowNetwork(asked, e.policy.ceiling.Network)):
@@ -112,6 +111,19 @@ func (e *Effective) explainNetwork() []Setting {
 	return orNone(settings, "network")
 }
 
+func (e *Effective) explainCredentials() (settings []Setting) {
+	for _, grant := range e.networkGrants() {
+		for _, binding := range grant.Credentials {
+			if allowed, withheld := e.allowedBinding(grant, binding); withheld == "" {
+				settings = append(settings, Setting{"credential", allowed.String(), grant.String()})
+			} else {
+				settings = append(settings, Setting{"credential withheld", binding.String(), withheld})
+			}
+		}
+	}
+	return settings
+}
+
 func (e *Effective) explainSecrets() []Setting {
 	var settings []Setting
 	for _, grant := range e.grants {
@@ -121,7 +133,7 @@ func (e *Effective) explainSecrets() []Setting {
 			case e.allowsSecret(name):
 				setting = Setting{"secret", name, grant.String()}
 			case e.request.OwnCode:
-				setting.From = ownCodeReason
+				setting.From = "the caller's own code never gets it"
 			case !e.policy.ceiling.allowsSecret(name):
 				setting.From = "the operator's ceiling"
 			}
@@ -142,6 +154,8 @@ func (e *Effective) explainLock() []Setting {
 	env := Setting{"env", "any", "the run has no network or secrets"}
 	if e.Locked {
 		env = Setting{"env", listOrNone(e.Env), "the run has network or secrets, so only what its grants list"}
+	} else if len(e.Network) > 0 {
+		env.From = "the run has no secrets, and its network is from open grants"
 	}
 	workspace := Setting{"workspace", "allowed", "the run has no secrets"}
 	if against := e.grantAgainstWorkspace(); against != nil {
@@ -154,7 +168,16 @@ func (e *Effective) explainLock() []Setting {
 	if e.tenant.OwnCode {
 		ownCode.Value = "allowed, without network or secrets"
 	}
-	return []Setting{env, workspace, ownCode}
+	own := e.OwnCode()
+	if len(own.Network) > 0 {
+		ownCode.Value = "allowed, with " + join(own.Network) + " and no secrets"
+		ownCode.From += ", and open grants"
+	}
+	settings := []Setting{env, workspace, ownCode}
+	for _, binding := range own.Credentials {
+		settings = append(settings, Setting{"own_code credential", binding.String(), "an open grant"})
+	}
+	return settings
 }
 
 func (e *Effective) explainEnvironment() []Setting {

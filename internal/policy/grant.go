@@ -10,7 +10,7 @@ import (
 
 // Grant gives rights to the skills that come from one place, or to one
 // version. It never looks at a skill's name, which the installer chooses.
-// Exactly one of Source, Folder and Digest is set.
+// Exactly one of Source, Folder and Digest is set, or none in a grant that is Open.
 type Grant struct {
 	// Where tells the operator where the grant is written, such as "line 12".
 	Where string
@@ -25,7 +25,12 @@ type Grant struct {
 	Digest filetree.Hash
 
 	Network []HostRule
-	Secrets []string
+	// Credentials keep their values outside the container, and Secrets put them inside.
+	Credentials []Binding
+	Secrets     []string
+	// Open gives Network and Credentials to all of the tenant's own code and sessions too, whichever
+	// skill they name: a caller who may run code beside one skill could always name that one.
+	Open bool
 	// Env lists the variables that a caller may set for a locked run.
 	Env []string
 	// Workspace lets a run hold this grant's secrets in a shared workspace.
@@ -48,6 +53,8 @@ func (g *Grant) matchOrigin(origin *skill.Origin, digest filetree.Hash) matchRes
 	var result matchResult
 	inFolder := g.Folder == origin.Source || g.Folder == path.Join(origin.Source, origin.Path)
 	switch {
+	case !g.namesSkills():
+		return otherSource
 	case !g.Digest.IsZero():
 		if g.Digest == digest {
 			return applies
@@ -62,6 +69,10 @@ func (g *Grant) matchOrigin(origin *skill.Origin, digest filetree.Hash) matchRes
 		return otherSkill
 	}
 	return result
+}
+
+func (g *Grant) namesSkills() bool {
+	return !g.Digest.IsZero() || g.Folder != "" || g.Source.NamesHost() || !g.Open
 }
 
 func (g *Grant) coversPath(origin *skill.Origin) bool {
@@ -79,11 +90,16 @@ func (g *Grant) coversPath(origin *skill.Origin) bool {
 // String says which grant this is: what it binds to, and where it is written.
 func (g *Grant) String() string {
 	var text strings.Builder
+	if g.Open {
+		text.WriteString("open ")
+	}
 	text.WriteString("grant for ")
 	if g.Skill != "" {
 		text.WriteString(g.Skill + " in ")
 	}
 	switch {
+	case !g.namesSkills():
+		text.WriteString("own code and sessions")
 	case !g.Digest.IsZero():
 		text.WriteString(shortDigest(g.Digest))
 	case g.Folder != "":

@@ -6,7 +6,8 @@
 //
 // policy.go, tenant.go and grant.go hold the operator's rules. resolve.go applies them to a run,
 // choose.go picks its limits, and explain.go says where each value came from. install.go checks
-// where a skill comes from. pattern.go matches sources, and hostrule.go matches hosts.
+// where a skill comes from. pattern.go matches sources, hostrule.go matches hosts, and binding.go
+// matches the requests that may carry a credential.
 package policy
 
 import (

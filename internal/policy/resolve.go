@@ -35,11 +35,13 @@ type Effective struct {
 	// Limits has every field set.
 	Limits  Limits
 	Network []HostRule
+	// Credentials have only hosts that Network allows.
+	Credentials []Binding
 	// Secrets holds names, not values.
 	Secrets []string
-	// Locked means that the run has network or secrets, so its caller must not be able to choose
-	// its code. It runs only the skill's own files and modules, with the working folder off the
-	// import path. Resolve has checked its variables.
+	// Locked means that the run has secrets, or network from a grant that is not open, so its caller
+	// must not be able to choose its code. It runs only the skill's own files and modules, with the
+	// working folder off the import path. Resolve has checked its variables.
 	Locked bool
 	// Env lists the variables that the caller of a locked run may set.
 	Env []string
@@ -52,9 +54,11 @@ type Effective struct {
 	PackageMode PackageMode
 	NotLive     string
 
-	policy  *Policy
-	tenant  *Tenant
-	grants  []*Grant
+	policy *Policy
+	tenant *Tenant
+	grants []*Grant
+	// opened are the open grants that give the run their hosts and credentials, though they are not its skill's.
+	opened  []*Grant
 	request Request
 	// imageDefaults replace the built-in ones.
 	imageDefaults Limits
@@ -88,9 +92,11 @@ func (p *Policy) Resolve(request Request) (Effective, error) {
 			e.add(grant)
 		}
 	}
-	e.Network = e.allowedNetwork(e.Network)
 	e.Secrets = slices.DeleteFunc(e.Secrets, func(name string) bool { return !e.allowsSecret(name) })
-	e.Locked = len(e.Network) > 0 || len(e.Secrets) > 0
+	e.Locked = len(e.Secrets) > 0 || slices.ContainsFunc(e.grants, func(grant *Grant) bool {
+		return !grant.Open && len(e.allowedNetwork(grant, grant.Network)) > 0
+	})
+	e.chooseNetwork()
 	e.choosePackageMode()
 	if err := e.checkLock(); err != nil {
 		return Effective{}, err
@@ -129,7 +135,6 @@ func (e *Effective) Resize(memory, disk, pids int64, cpus float64) error {
 
 func (e *Effective) add(grant *Grant) {
 	e.grants = append(e.grants, grant)
-	e.Network = appendNew(e.Network, grant.Network...)
 	e.Secrets = appendNew(e.Secrets, grant.Secrets...)
 	e.Env = appendNew(e.Env, grant.Env...)
 	e.Packages.Python = appendNew(e.Packages.Python, grant.Packages.Python...)
@@ -137,8 +142,66 @@ func (e *Effective) add(grant *Grant) {
 	e.Image = cmp.Or(e.Image, grant.Image)
 }
 
-func (e *Effective) allowedNetwork(granted []HostRule) []HostRule {
-	if e.request.OwnCode || e.request.NoNetwork {
+// chooseNetwork sets the hosts and the credentials. Every command in a session gets the open grants,
+// since it could take over one that has them.
+func (e *Effective) chooseNetwork() {
+	if e.request.OwnCode || e.request.Session && !e.Locked {
+		for i := range e.tenant.Grants {
+			if grant := &e.tenant.Grants[i]; grant.Open && !slices.Contains(e.grants, grant) {
+				e.opened = append(e.opened, grant)
+			}
+		}
+	}
+	for _, grant := range e.networkGrants() {
+		e.Network = appendNew(e.Network, e.allowedNetwork(grant, grant.Network)...)
+		for _, binding := range grant.Credentials {
+			if allowed, withheld := e.allowedBinding(grant, binding); withheld == "" {
+				e.Credentials = append(e.Credentials, allowed)
+			}
+		}
+	}
+}
+
+func (e *Effective) networkGrants() []*Grant { return slices.Concat(e.grants, e.opened) }
+
+// allowedBinding returns what the run gets of one of a grant's credentials, or why it gets nothing.
+func (e *Effective) allowedBinding(grant *Grant, binding Binding) (allowed Binding, withheld string) {
+	allowed = binding.Within(e.allowedNetwork(grant, grant.Network))
+	switch {
+	case !e.policy.ceiling.allowsSecret(binding.Secret):
+		withheld = "the operator's ceiling"
+	case !e.tenant.Ceiling.allowsSecret(binding.Secret):
+		withheld = "the tenant's ceiling"
+	case len(allowed.Hosts) == 0:
+		withheld = "its hosts are withheld"
+	case slices.Contains(e.Secrets, binding.Secret):
+		withheld = "another grant gives the value itself, under secrets"
+	}
+	return allowed, withheld
+}
+
+// Again resolves the same run under newer rules. It has no network if they refuse or lock it.
+func (e *Effective) Again(rules *Policy) Effective {
+	request := e.request
+	request.Limits = Limits{} // a lower ceiling is no reason to cut a running process off
+	again, err := rules.Resolve(request)
+	if err != nil || again.Locked && !e.Locked {
+		return Effective{}
+	}
+	return again
+}
+
+// OwnCode returns what the caller's own code gets with the same skill: nothing, if the tenant may run none.
+func (e *Effective) OwnCode() Effective {
+	own, _ := e.policy.Resolve(Request{
+		Tenant: e.request.Tenant, Origin: e.request.Origin, Digest: e.request.Digest, OwnCode: true,
+	})
+	return own
+}
+
+// allowedNetwork returns what the run gets of some of a grant's rules.
+func (e *Effective) allowedNetwork(grant *Grant, granted []HostRule) []HostRule {
+	if e.request.OwnCode && !grant.Open || e.request.NoNetwork {
 		return nil
 	}
 	return narrowNetwork(narrowNetwork(granted, e.policy.ceiling.Network), e.tenant.Ceiling.Network)
@@ -158,7 +221,8 @@ func (e *Effective) checkLock() error {
 		return nil
 	}
 	// A caller who could replace a secret could have the skill act in the caller's account.
-	e.Env = slices.DeleteFunc(e.Env, func(name string) bool { return slices.Contains(e.Secrets, name) })
+	fixed := append(SecretsOf(e.Credentials), e.Secrets...)
+	e.Env = slices.DeleteFunc(e.Env, func(name string) bool { return slices.Contains(fixed, name) })
 	for _, name := range e.request.Env {
 		if !slices.Contains(e.Env, name) {
 			return fault.New(fault.PolicyDenied,

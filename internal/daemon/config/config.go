@@ -80,6 +80,8 @@ type Network struct {
 	Bytes int64
 	// Proxy, if set, carries the connections of runs, builds and the view of the indexes.
 	Proxy *url.URL
+	// CAFile, if set, has more authorities to trust for the servers that get credentials.
+	CAFile string
 }
 
 // Fetch configures the downloads of installs. Its fields may be zero.

@@ -50,6 +50,7 @@ func (f *file) decode(root value) {
 			"connections": one(&f.Network.Connections, atLeast(1)),
 			"bytes":       one(&f.Network.Bytes, size),
 			"proxy":       one(&f.Network.Proxy, webURL),
+			"ca_file":     one(&f.Network.CAFile, root.existingFile),
 		}),
 
 		"fetch": section(keys{
