@@ -267,5 +267,8 @@ func (f *localFolder) apply(ctx context.Context, name string, produce func() (fi
 	if err == nil && len(report.Withheld) > 0 {
 		return fault.New(fault.PolicyDenied, "the file was not written: %s", listWithheld(report))
 	}
+	if err == nil && f.session.hasProcesses.Load() {
+		f.project.Push(ctx, f.session.name, name)
+	}
 	return err
 }

@@ -112,6 +112,29 @@ func (p *Project) IsInStep(name string, here filetree.Entry) bool {
 	return mirror.Revision != "" && base == here
 }
 
+// Push sends one file of the folder to a session's workspace, so that a server there sees it
+// before the next run. If it cannot, that run sends the file.
+func (p *Project) Push(ctx context.Context, session, name string) {
+	_ = p.withFolder(ctx, func(root *os.Root) error {
+		next := *p.mirror.Load()
+		part, err := scan(ctx, root, scanOptions{cache: &p.hashes, only: within(map[string]bool{name: true})})
+		if file, found := part.Manifest.Find(name); err != nil || !found || file.Kind != filetree.File {
+			return err
+		} else if next.Revision == "" {
+			return nil
+		}
+		put, err := p.daemon.PutWorkspaceFilesAt(ctx, session, next.Revision, Files(part.Tree))
+		if err == nil {
+			next.Revision = put.GetWorkspace().GetRevision()
+			next.Base, next.Own = next.Base.Apply(part.Manifest, nil), withoutPaths(next.Own, part.Manifest)
+		} else {
+			next.Unconfirmed = next.Unconfirmed.Apply(part.Manifest, nil)
+		}
+		p.mirror.Store(&next)
+		return err
+	})
+}
+
 // Write creates or replaces one file, as a script's change would. It calls produce when it is
 // the write's turn, and withholds the file if that changes afterwards.
 //
