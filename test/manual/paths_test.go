@@ -108,7 +108,6 @@ func freePort(t *testing.T) string {
 	return port
 }
 
-// `make test-python` runs the page's Python, since that needs the installed package.
 func TestBuildOnIt(t *testing.T) {
-	newReader(t).follow(pageUpTo(t, "docs/api.md", "## Python"))
+	newReader(t).follow(pageUpTo(t, "docs/api.md", "## Delegation"))
 }
