@@ -36,7 +36,7 @@ def test_each_kind_of_source_and_target(conversation, tmp_path):
     assert local.read_bytes() == conversation.read("in/open") == EVERY_BYTE
     assert local.stat().st_mode & 0o777 == 0o600
     conversation.upload("empty", b"")
-    assert conversation.read("empty") == b""
+    assert conversation.read("/workspace/empty") == b""
 
 
 def test_a_listing_passes_one_page(conversation):

@@ -74,6 +74,8 @@ export class Files {
 
   /** Yields a regular file's bytes as they come. */
   async *stream(path: string, { signal }: CallOptions = {}): AsyncIterable<Uint8Array> {
+    // A model knows the working folder by this name, also where there is no session.
+    path = path.replace(/^\/workspace\//, "");
     const left = new AbortController();
     let first = true;
     try {

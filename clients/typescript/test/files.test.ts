@@ -26,7 +26,7 @@ test("each kind of source and target", async (t) => {
   assert.ok(readFileSync(local).equals(content));
   assert.equal(statSync(local).mode & 0o777, 0o600);
   await conversation.files.upload("empty", new Uint8Array());
-  assert.equal((await conversation.files.read("empty")).length, 0);
+  assert.equal((await conversation.files.read("/workspace/empty")).length, 0);
 });
 
 test("a failed upload changes nothing", async (t) => {

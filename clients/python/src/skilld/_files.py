@@ -48,6 +48,8 @@ def _put_requests(workspace: str, path: str, source: IO[bytes]) -> Iterator[work
 
 async def download(connection: Connection, name: str, path: str, target: Target) -> None:
     """Reads a relative path from the workspace that has the name, and an absolute one from the session."""
+    # A model knows the working folder by this name, also where there is no session.
+    path = path.removeprefix("/workspace/")
     if path.startswith("/"):
         await connection._receive(
             "SessionService/ReadSessionFile",
