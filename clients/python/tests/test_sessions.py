@@ -1,6 +1,7 @@
 """What lasts in a session, and its files outside the working folder."""
 
 import pytest
+from conftest import shell
 
 import skilld
 
@@ -12,3 +13,10 @@ def test_runs_in_a_session_share_tmp(client):
     client.stop_session("shared")
     with pytest.raises(skilld.NotFoundError):
         client.read("shared", "/tmp/kept")
+
+
+def test_a_conversation_downloads_from_tmp(conversation):
+    shell(conversation, "mkdir /tmp/out; head -c 1000000 /dev/zero >/tmp/out/zeros")
+    assert conversation.read("/tmp/out/zeros") == bytes(1_000_000)
+    with pytest.raises(skilld.InvalidArgumentError, match="folder"):
+        conversation.read("/tmp/out")

@@ -11,9 +11,6 @@ from skilld._waiting import block
 
 _SCALARS = {"string": str, "integer": int, "number": float, "boolean": bool}
 
-# run_code was released with skill_id first, which is now optional and so cannot lead a signature.
-_RELEASED_POSITIONS = {"run_code": ("skill_id", "language", "code", "stdin", "timeout_seconds")}
-
 
 class ToolText(str):
     """What a toolkit's function returns: the text for the model, with the result's pictures and files."""
@@ -24,23 +21,21 @@ class ToolText(str):
 
 def blocking(conversation: BaseConversation, tool: Tool) -> Callable[..., ToolText]:
     """Returns a function that calls the tool, and waits for its text."""
-    signature = _signature(tool)
 
     def function(*args: Any, **kwargs: Any) -> ToolText:
-        return _text(block(conversation._call(tool.name, _arguments(tool, signature, args, kwargs))))
+        return _text(block(conversation._call(tool.name, _arguments(tool, args, kwargs))))
 
-    _describe(function, tool, signature)
+    _describe(function, tool)
     return function
 
 
 def awaitable(conversation: BaseConversation, tool: Tool) -> Callable[..., Awaitable[ToolText]]:
     """Returns an async function that calls the tool."""
-    signature = _signature(tool)
 
     async def function(*args: Any, **kwargs: Any) -> ToolText:
-        return _text(await conversation._call(tool.name, _arguments(tool, signature, args, kwargs)))
+        return _text(await conversation._call(tool.name, _arguments(tool, args, kwargs)))
 
-    _describe(function, tool, signature)
+    _describe(function, tool)
     return function
 
 
@@ -50,8 +45,8 @@ def _text(result: ToolResult) -> ToolText:
     return text
 
 
-def _arguments(tool: Tool, signature: inspect.Signature, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-    names = _RELEASED_POSITIONS.get(tool.name, tuple(signature.parameters))
+def _arguments(tool: Tool, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    names = list(tool.input_schema.get("properties", {}))
     if len(args) > len(names):
         raise TypeError(f"{tool.name} takes at most {len(names)} positional arguments")
     # LangChain, when it reads a plain function, gives the model this name for a parameter named args.
@@ -66,17 +61,17 @@ def _signature(tool: Tool) -> inspect.Signature:
 
     The descriptions go into the docstring alone: AG2 would evaluate one in `Annotated` as a type's name.
     """
-    schema = tool.input_schema
-    by_keyword = tool.name in _RELEASED_POSITIONS
-    kind = inspect.Parameter.KEYWORD_ONLY if by_keyword else inspect.Parameter.POSITIONAL_OR_KEYWORD
-    required, optional = [], []
-    for name, field in schema.get("properties", {}).items():
-        if name in schema.get("required", ()):
-            required.append(inspect.Parameter(name, kind, annotation=_type(field)))
-        else:
-            annotation = _type(field) if "default" in field else Optional[_type(field)]
-            optional.append(inspect.Parameter(name, kind, annotation=annotation, default=field.get("default")))
-    return inspect.Signature(required + optional, return_annotation=str)
+    fields = tool.input_schema.get("properties", {})
+    required = tool.input_schema.get("required", [])
+    # An optional parameter can come before a required one, as run_code's skill_id does, only among keywords.
+    in_order = list(fields)[:len(required)] == required
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD if in_order else inspect.Parameter.KEYWORD_ONLY
+    parameters = []
+    for name, field in fields.items():
+        annotation = _type(field) if name in required or "default" in field else Optional[_type(field)]
+        default = inspect.Parameter.empty if name in required else field.get("default")
+        parameters.append(inspect.Parameter(name, kind, annotation=annotation, default=default))
+    return inspect.Signature(parameters, return_annotation=str)
 
 
 def _type(field: Mapping[str, Any]) -> Any:
@@ -87,9 +82,9 @@ def _type(field: Mapping[str, Any]) -> Any:
     return _SCALARS.get(str(field.get("type")), Any)
 
 
-def _describe(function: Any, tool: Tool, signature: inspect.Signature) -> None:
+def _describe(function: Any, tool: Tool) -> None:
     """Gives a function the tool's name, docstring and annotations, which frameworks read."""
-    fields = tool.input_schema.get("properties", {})
+    fields, signature = tool.input_schema.get("properties", {}), _signature(tool)
     function.__name__ = function.__qualname__ = tool.name
     function.__doc__ = tool.description
     if fields:

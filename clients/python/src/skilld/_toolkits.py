@@ -27,6 +27,8 @@ class _RunSkillScript(Protocol):
         timeout_seconds: int | None = ...,
         as_module: bool | None = ...,
         in_skill_folder: bool | None = ...,
+        env: Sequence[str] | None = ...,
+        memory_mb: int | None = ...,
     ) -> ToolText:
         ...
 
@@ -77,6 +79,8 @@ class SkillsToolkit(_Toolkit[ToolText]):
     read_workspace_file: Callable[..., ToolText]
     write_workspace_file: Callable[..., ToolText]
     run_code: Callable[..., ToolText]
+    edit_workspace_file: Callable[..., ToolText]
+    processes: Callable[..., ToolText]
 
     def __init__(self, conversation: Conversation | None = None) -> None:
         conversation = conversation or Conversation()
