@@ -46,5 +46,6 @@ archive-%: stage-%
 # To dpkg, a tilde marks a pre-release.
 deb-linux-%: stage-linux-% tool-nfpm
 	@cp -R packaging/deb $(STAGE)/
+	@cat packaging/skilld.yaml packaging/deb/store.yaml >$(STAGE)/deb/skilld.yaml && chmod 644 $(STAGE)/deb/skilld.yaml
 	cd $(STAGE)/linux-$* && ARCH=$* VERSION='$(subst -,~,$(VERSION:v%=%))' MAINTAINER='$(MAINTAINER)' \
 		"$(TOOLS)/nfpm" package --config ../deb/nfpm.yaml --target $(DIST)/skilld_$(VERSION:v%=%)_$*.deb

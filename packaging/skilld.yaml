@@ -1,4 +1,4 @@
-# skilld's configuration. As shipped, it changes nothing: the daemon serves the
+# skilld's configuration. As shipped, the daemon serves the
 # operator on its local socket, and runs get no network and no secrets.
 #
 # To use an example, remove the # in front of it and of the keys above it.

@@ -98,6 +98,9 @@ func (a *app) printStatus(status *skilldv1.GetStatusResponse) {
 	a.printField("Store", fmt.Sprintf("%s, %s in %s (format %d, %s free)",
 		count(host.GetSkills(), "skill"), formatSize(host.GetStoredBytes()), host.GetDataDir(),
 		host.GetStoreFormat(), formatSize(host.GetDiskFreeBytes())))
+	if host.GetSecretsInClear() {
+		a.printField("Secrets", "stored in the clear: set store.key_file to encrypt them")
+	}
 	if waiting := host.GetPendingReviews(); waiting > 0 {
 		a.printField("Review", count(waiting, "version")+" waiting: see `skillctl review list`")
 	}

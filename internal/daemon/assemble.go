@@ -46,7 +46,6 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 		Policy:    d.policy,
 		Image:     cmp.Or(settings.Image, images.Runtime),
 		Queue:     admission.New(d.capacity(settings), settings.Policy.Tenants()),
-		Secrets:   secret.New(d.folder),
 		Tokens:    auth.New(d.folder),
 		Host:      d,
 		Health:    d.health,
@@ -54,6 +53,9 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 		Log:       d.options.Log,
 	}
 	parts := &d.parts
+	if parts.Secrets, err = secret.Open(ctx, d.folder, settings.Store.Keys); err != nil {
+		return err
+	}
 	if parts.Skills, err = skillstore.Open(ctx, d.folder); err != nil {
 		return err
 	}

@@ -57,7 +57,7 @@ With no flags, skillctl finds it.`,
 		"an `ADDRESS`, unix:///PATH or HOST:PORT; may be repeated (default: this user's socket)")
 	options.StringArrayVar(&flags.SkillsDirs, "skills-dir", nil, "a `DIR` of skills to serve as it is; may be repeated")
 	options.StringVar(&flags.Backend, "backend", "", "what runs containers: docker (the default) or oci")
-	root.AddCommand(checkCommand(load), imageCommand(&file))
+	root.AddCommand(checkCommand(load), imageCommand(&file), dropLostSecretsCommand(load))
 	return root
 }
 

@@ -68,7 +68,8 @@ func (d *Daemon) Verify(ctx context.Context) (problems []string, err error) {
 	}
 	defer end()
 	type verifier func(context.Context) ([]string, error)
-	for _, verify := range []verifier{d.folder.Check, d.parts.Skills.Verify, d.parts.Workspaces.Verify} {
+	verifiers := []verifier{d.folder.Check, d.parts.Skills.Verify, d.parts.Workspaces.Verify, d.parts.Secrets.Verify}
+	for _, verify := range verifiers {
 		found, err := verify(ctx)
 		if err != nil {
 			return nil, err

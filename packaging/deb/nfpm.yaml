@@ -21,7 +21,7 @@ contents:
   - {src: skillctl, dst: /usr/bin/skillctl}
   - {src: skill-init, dst: /usr/bin/skill-init}
   - {src: skilld.service, dst: /lib/systemd/system/skilld.service}
-  - {src: skilld.yaml, dst: /etc/skilld/skilld.yaml, type: config|noreplace}
+  - {src: ../deb/skilld.yaml, dst: /etc/skilld/skilld.yaml, type: config|noreplace}
   - {src: completions/bash/*, dst: /usr/share/bash-completion/completions/}
   - {src: completions/zsh/*, dst: /usr/share/zsh/vendor-completions/}
   - {src: completions/fish/*, dst: /usr/share/fish/vendor_completions.d/}

@@ -91,9 +91,12 @@ try_deb() {
 	serve skilld "$(sed -n 's/^Environment=//p' packaging/skilld.service) $(sed -n 's/^ExecStart=//p' packaging/skilld.service)"
 	run_script root
 	[[ $(as ordinary "skillctl list 2>&1" || true) == *sudo* ]] || fail "an ordinary user is not told how to reach the service"
+	[[ $(as root "stat -c '%U:%G %a' /etc/skilld/key") == "root:skilld 640" ]] || fail "the key is not private"
+	[[ $(as root "skillctl status") != *"in the clear"* ]] || fail "the key is not in use"
 	stop_daemon
-	as root "dpkg --install $work/files/*.deb; grep -q $runtime /etc/skilld/skilld.yaml
-		dpkg --purge skilld; test ! -e /etc/skilld; test -n \"\$(ls /var/lib/skilld)\""
+	as root "cp /etc/skilld/key /tmp/key; dpkg --install $work/files/*.deb; grep -q $runtime /etc/skilld/skilld.yaml
+		dpkg --purge skilld; test \"\$(ls /etc/skilld)\" = key; cmp /etc/skilld/key /tmp/key
+		test -n \"\$(ls /var/lib/skilld)\""
 }
 
 # systemd-analyze wants the unit's programs to exist, and only warns of a wrong key.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -52,11 +53,14 @@ type handle struct {
 func openHandle(t *testing.T, open func() *database.Folder) *handle {
 	folder := open()
 	t.Cleanup(func() { expect.NoError(t, folder.Close()) })
+	key, err := secret.ParseKey(strings.Repeat("a", 64))
+	expect.NoError(t, err)
+	secrets, err := secret.Open(t.Context(), folder, secret.Keys{Current: key})
+	expect.NoError(t, err)
 	h := &handle{
-		t: t, folder: folder, workspaces: workspace.New(folder), tokens: auth.New(folder), secrets: secret.New(folder),
+		t: t, folder: folder, workspaces: workspace.New(folder), tokens: auth.New(folder), secrets: secrets,
 		log: audit.New(folder, audit.Retention{MaxRecords: maxRecords}), another: func() *handle { return openHandle(t, open) },
 	}
-	var err error
 	h.skills, err = skillstore.Open(t.Context(), folder)
 	expect.NoError(t, err)
 	h.runs, err = runs.Open(t.Context(), folder, h.log)

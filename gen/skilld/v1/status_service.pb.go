@@ -275,8 +275,10 @@ type HostStatus struct {
 	StoredBytes         int64  `protobuf:"varint,10,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
 	DiskFreeBytes       int64  `protobuf:"varint,11,opt,name=disk_free_bytes,json=diskFreeBytes,proto3" json:"disk_free_bytes,omitempty"`
 	PendingReviews      int32  `protobuf:"varint,12,opt,name=pending_reviews,json=pendingReviews,proto3" json:"pending_reviews,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// Whether secrets are stored unencrypted, for lack of store.key_file.
+	SecretsInClear bool `protobuf:"varint,13,opt,name=secrets_in_clear,json=secretsInClear,proto3" json:"secrets_in_clear,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *HostStatus) Reset() {
@@ -393,6 +395,13 @@ func (x *HostStatus) GetPendingReviews() int32 {
 	return 0
 }
 
+func (x *HostStatus) GetSecretsInClear() bool {
+	if x != nil {
+		return x.SecretsInClear
+	}
+	return false
+}
+
 // The daemon's containers, each of which is in one of these states.
 type ContainerCounts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -494,7 +503,7 @@ const file_skilld_v1_status_service_proto_rawDesc = "" +
 	"\bown_code\x18\x04 \x01(\bR\aownCode\x12\x1a\n" +
 	"\bsessions\x18\x05 \x01(\bR\bsessions\x12\x16\n" +
 	"\x06upload\x18\x06 \x01(\bR\x06upload\x12\x12\n" +
-	"\x04user\x18\a \x01(\tR\x04user\"\xc2\x03\n" +
+	"\x04user\x18\a \x01(\tR\x04user\"\xec\x03\n" +
 	"\n" +
 	"HostStatus\x12:\n" +
 	"\n" +
@@ -511,7 +520,8 @@ const file_skilld_v1_status_service_proto_rawDesc = "" +
 	"\fstored_bytes\x18\n" +
 	" \x01(\x03R\vstoredBytes\x12&\n" +
 	"\x0fdisk_free_bytes\x18\v \x01(\x03R\rdiskFreeBytes\x12'\n" +
-	"\x0fpending_reviews\x18\f \x01(\x05R\x0ependingReviews\"\x8d\x01\n" +
+	"\x0fpending_reviews\x18\f \x01(\x05R\x0ependingReviews\x12(\n" +
+	"\x10secrets_in_clear\x18\r \x01(\bR\x0esecretsInClear\"\x8d\x01\n" +
 	"\x0fContainerCounts\x12\x12\n" +
 	"\x04warm\x18\x01 \x01(\x05R\x04warm\x12\x1a\n" +
 	"\bstarting\x18\x02 \x01(\x05R\bstarting\x12\x12\n" +

@@ -52,7 +52,7 @@ func (s *statusService) GetStatus(ctx context.Context, _ *v1.GetStatusRequest) (
 		Running: int32(queue.Running), Queued: int32(queue.Waiting), Slots: int32(queue.Capacity.Runs),
 		MemoryPromisedBytes: queue.Memory, MemoryCapacityBytes: queue.Capacity.Memory,
 		DataDir: validText(status.DataDir), StoreFormat: int32(status.StoreFormat), DiskFreeBytes: status.DiskFree,
-		PendingReviews: int32(len(reviews)),
+		PendingReviews: int32(len(reviews)), SecretsInClear: s.Secrets.InClear(),
 	}
 	for _, owner := range s.Policy().Owners() {
 		sets, setsErr := s.Skills.Sets(owner.Name)

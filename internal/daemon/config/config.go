@@ -25,6 +25,7 @@ type Config struct {
 	// Listen is empty when the daemon should use the default socket.
 	Listen  []Address
 	DataDir string
+	Store   Store
 	// Backend is "docker" or "oci".
 	Backend string
 	// Image is empty for the daemon's own runtime image.

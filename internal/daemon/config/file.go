@@ -36,7 +36,8 @@ func (f *file) decode(root value) {
 			"docker_host": one(&f.Engine.DockerHost, text),
 			"runc":        one(&f.Engine.Runc, root.program),
 		}),
-		"tls": f.decodeTLS,
+		"tls":   f.decodeTLS,
+		"store": f.decodeStore,
 
 		"ceiling":  ceiling(&f.ceiling),
 		"defaults": section(limitKeys(&f.defaults)),

@@ -23,6 +23,7 @@ func (c *Config) fixedAtStart() map[string]any {
 		"listen":                         c.Listen,
 		"tls":                            c.TLS,
 		"data_dir":                       c.DataDir,
+		"store":                          c.Store,
 		"backend":                        c.Backend,
 		"image":                          c.Image,
 		"engine":                         c.Engine,

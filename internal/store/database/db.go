@@ -131,6 +131,22 @@ func (d *DB) Scrub() {
 	_, _ = d.Exec(context.Background(), "PRAGMA wal_checkpoint(TRUNCATE)")
 }
 
+// Compact writes the file anew and empties the WAL. Unlike Scrub, it also clears the copies that
+// SQLite leaves in a page when it moves rows. It needs room for a second copy of the database.
+func (d *DB) Compact(ctx context.Context) error {
+	return d.use(ctx, func(tx *Tx) error {
+		if _, err := tx.Exec("VACUUM"); err != nil {
+			return err
+		}
+		var busy bool
+		_, err := tx.Get([]any{&busy, new(int), new(int)}, "PRAGMA wal_checkpoint(TRUNCATE)")
+		if busy {
+			return fmt.Errorf("another program is reading %s: close it", d.name)
+		}
+		return err
+	})
+}
+
 // classify turns a full disk or a damaged file into a fault with that reason.
 func classify(err error) error {
 	failure, ok := errors.AsType[*sqlite.Error](err)

@@ -1,8 +1,8 @@
 // Package secret owns the tenants' secrets, and the masking of their values in a script's output.
 // No error from it holds a value.
 //
-// store.go keeps the secrets. mask.go finds their values in text, and masker.go replaces them in a
-// stream.
+// store.go keeps the secrets, key.go encrypts them, and rekey.go moves them from one key to the
+// next. mask.go finds their values in text, and masker.go replaces them in a stream.
 package secret
 
 import (
@@ -33,10 +33,23 @@ type Info struct {
 }
 
 // Store holds every tenant's secrets. It is safe for concurrent use.
-type Store struct{ db *database.DB }
+type Store struct {
+	db   *database.DB
+	keys Keys
+}
 
-// New returns the folder's secrets.
-func New(folder *database.Folder) *Store { return &Store{db: folder.Records} }
+// Open returns the folder's secrets, once all are under the current key and no copy in the clear or
+// under the old key is left. Keys that do not fit are fault.InvalidConfig, and change nothing.
+func Open(ctx context.Context, folder *database.Folder, keys Keys) (*Store, error) {
+	s := &Store{db: folder.Records, keys: keys}
+	if err := s.rekey(ctx); err != nil {
+		return nil, err
+	}
+	return s, s.purge(ctx)
+}
+
+// InClear reports whether values are stored without encryption.
+func (s *Store) InClear() bool { return s.keys.Current.IsZero() }
 
 func checkName(name string) error {
 	if !namePattern.MatchString(name) {
@@ -72,10 +85,12 @@ func (s *Store) Set(ctx context.Context, tenant, name string, value []byte) erro
 	if err := checkValue(name, value); err != nil {
 		return err
 	}
+	sealed := s.keys.Current.seal(tenant, name, value)
 	err := s.db.Write(ctx, func(tx *database.Tx) error {
+		const query = `SELECT count(*), coalesce(sum(length(value) - CASE key_id WHEN '' THEN 0 ELSE ? END), 0)
+			FROM secrets WHERE tenant = ? AND name != ?`
 		var others, size int
-		_, err := tx.Get([]any{&others, &size},
-			`SELECT count(*), coalesce(sum(length(value)), 0) FROM secrets WHERE tenant = ? AND name != ?`, tenant, name)
+		_, err := tx.Get([]any{&others, &size}, query, sealOverhead, tenant, name)
 		if err != nil {
 			return err
 		}
@@ -84,8 +99,8 @@ func (s *Store) Set(ctx context.Context, tenant, name string, value []byte) erro
 				"a tenant may have %d secrets, of %d bytes in all: remove some", maxSecrets, maxTenantBytes).
 				With("limit", "secrets")
 		}
-		_, err = tx.Exec(`REPLACE INTO secrets (tenant, name, value, updated) VALUES (?, ?, ?, ?)`,
-			tenant, name, value, time.Now().UnixNano())
+		_, err = tx.Exec(`REPLACE INTO secrets (tenant, name, key_id, value, updated) VALUES (?, ?, ?, ?, ?)`,
+			tenant, name, sealed.keyID, sealed.value, time.Now().UnixNano())
 		return err
 	})
 	if err != nil {
@@ -135,8 +150,9 @@ func (s *Store) List(ctx context.Context, tenant string) ([]Info, error) {
 func (s *Store) ForRun(tenant string, names []string) (env []string, mask *Mask, err error) {
 	values := make([]string, len(names))
 	for i, name := range names {
-		const query = `SELECT value FROM secrets WHERE tenant = ? AND name = ?`
-		found, err := s.db.Latest().Get([]any{&values[i]}, query, tenant, name)
+		const query = `SELECT key_id, value FROM secrets WHERE tenant = ? AND name = ?`
+		stored := row{tenant: tenant, name: name}
+		found, err := s.db.Latest().Get([]any{&stored.keyID, &stored.value}, query, tenant, name)
 		if err != nil {
 			return nil, nil, fmt.Errorf("read secret: %w", err)
 		}
@@ -146,6 +162,12 @@ func (s *Store) ForRun(tenant string, names []string) (env []string, mask *Mask,
 					"ask the operator to run `skillctl secret set %s`",
 				name, name).With("secret", name)
 		}
+		value, err := s.keys.open(stored)
+		if err != nil {
+			return nil, nil, fault.New(fault.StoreCorrupt,
+				"the secret %s %v: ask the operator to run `skillctl secret set %s`", name, err, name)
+		}
+		values[i] = string(value)
 		env = append(env, name+"="+values[i])
 	}
 	return env, NewMask(values), nil

@@ -19,7 +19,7 @@ func set(t *testing.T, store *Store, tenant, name, value string) {
 }
 
 func TestRunGetsItsTenantsNamedSecretsExactly(t *testing.T) {
-	store := New(databasetest.Open(t, t.TempDir()))
+	store := open(t, databasetest.Open(t, t.TempDir()), Keys{Current: key(t, "a")})
 	set(t, store, "acme", "TOKEN", "first")
 	set(t, store, "acme", "TOKEN", "a=b\n\xff")
 	set(t, store, "acme", "OTHER", "unasked")
@@ -41,7 +41,7 @@ func TestRunGetsItsTenantsNamedSecretsExactly(t *testing.T) {
 
 func TestOldValuesLeaveTheDisk(t *testing.T) {
 	dir := t.TempDir()
-	store := New(databasetest.Open(t, dir))
+	store := open(t, databasetest.Open(t, dir), Keys{})
 	// The long one spans pages of its own.
 	set(t, store, "acme", "LONG", strings.Repeat("replaced-value", 2000))
 	set(t, store, "acme", "SHORT", "removed-value")
@@ -57,7 +57,7 @@ func TestOldValuesLeaveTheDisk(t *testing.T) {
 }
 
 func TestBadSecretsAreRefusedWithoutBeingQuoted(t *testing.T) {
-	store := New(databasetest.Open(t, t.TempDir()))
+	store := open(t, databasetest.Open(t, t.TempDir()), Keys{Current: key(t, "a")})
 	for _, test := range []struct {
 		name, value string
 		want        fault.Reason
@@ -76,7 +76,7 @@ func TestBadSecretsAreRefusedWithoutBeingQuoted(t *testing.T) {
 }
 
 func TestEachTenantHasABound(t *testing.T) {
-	store := New(databasetest.Open(t, t.TempDir()))
+	store := open(t, databasetest.Open(t, t.TempDir()), Keys{Current: key(t, "a")})
 	for tenant, count := range map[string]int{"large": maxTenantBytes / MaxValueBytes, "many": maxSecrets} {
 		value := map[string]string{"large": strings.Repeat("x", MaxValueBytes), "many": "x"}[tenant]
 		for i := range count {

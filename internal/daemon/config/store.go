@@ -1,0 +1,40 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/skilld/skilld/internal/store/secret"
+)
+
+// Store configures what the daemon keeps.
+type Store struct{ Keys secret.Keys }
+
+func (f *file) decodeStore(v value) {
+	given := v.fields(keys{
+		"key_file":     one(&f.Store.Keys.Current, v.keyFromFile),
+		"old_key_file": one(&f.Store.Keys.Old, v.keyFromFile),
+	})
+	if countGiven(given, "old_key_file") > countGiven(given, "key_file") {
+		v.fail("old_key_file needs the key that replaces it: set key_file")
+	}
+}
+
+func (d *decoder) keyFromFile(s string) (secret.Key, error) {
+	if _, err := secret.ParseKey(s); err == nil {
+		return secret.Key{}, errors.New("this is a key itself: put it in a file, and give that file's path")
+	}
+	path, err := d.path(s)
+	if err != nil {
+		return secret.Key{}, err
+	}
+	text, err := readText(path, maxTokenBytes)
+	if err != nil {
+		return secret.Key{}, fmt.Errorf("cannot read the key: %w", err)
+	}
+	key, err := secret.ParseKey(string(text))
+	if err != nil {
+		return key, fmt.Errorf("%s: %w", path, err)
+	}
+	return key, nil
+}
