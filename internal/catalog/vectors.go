@@ -75,7 +75,9 @@ func (x *vectors) similarity(v view, query embedding.Vector) (search.Similarity,
 }
 
 func (c *Catalog) vectorKey(owner string, version *skillstore.Version) embedding.Key {
-	return embedding.Key{Tenant: owner, Model: c.embeddings.Model(), Digest: version.Digest.String(), Name: version.Name}
+	return embedding.Key{
+		Tenant: owner, Model: c.embeddings.Model(), Digest: version.Digest.String(), Name: version.Name,
+	}
 }
 
 // CollectVectors removes the stored vectors of other models, and of versions that are

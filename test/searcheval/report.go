@@ -84,7 +84,7 @@ func report(skills []search.Document, queries []query, meanings []meaning) strin
 		row(trial.name, s.gain(scores, baseline, "task"), s.gain(scores, baseline, "short"))
 	}
 
-	head(fmt.Sprintf("A task's skills in a catalog of %d tokens", budget), "Whole", "Described", "Named", "One described")
+	head(fmt.Sprintf("A task's skills in %d tokens", budget), "Whole", "Described", "Named", "One described")
 	row("With no task", catalogScores(entries, byKind["task"], func(query, int) []string { return nil }))
 	for _, r := range rankers {
 		row(r.name(), catalogScores(entries, byKind["task"], r.rank))
