@@ -6,7 +6,7 @@ import "github.com/modelcontextprotocol/go-sdk/mcp"
 type quirks struct {
 	// descriptionBytes is where it cuts a tool's description. Zero means nowhere.
 	descriptionBytes int
-	// dropsContent means that it shows a structured result in place of the text and the
+	// dropsContent means that it shows a structured result in place of the text or the
 	// pictures. Such a host gets no structured results, and so no output schemas.
 	dropsContent bool
 }
@@ -19,7 +19,7 @@ func quirksOf(host *mcp.Implementation) quirks {
 	switch host.Name {
 	case "claude-code":
 		return quirks{descriptionBytes: 4096, dropsContent: true}
-	case "opencode", "codex-mcp-client":
+	case "codex-mcp-client", "opencode": // Only some versions of OpenCode drop content.
 		return quirks{dropsContent: true}
 	}
 	return quirks{}

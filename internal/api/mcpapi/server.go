@@ -23,6 +23,7 @@ import (
 	"github.com/skilld/skilld/fault"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/plumbing/wait"
+	"github.com/skilld/skilld/toolkit"
 )
 
 const (
@@ -49,8 +50,8 @@ type server struct {
 
 	// watching waits for the watch for changed skills.
 	watching sync.WaitGroup
-	// listed is the last list of tools, for when the daemon cannot be reached.
-	listed atomic.Pointer[[]*mcp.Tool]
+	// tools is the last list that the daemon gave.
+	tools atomic.Pointer[[]toolkit.Tool]
 }
 
 // Options configures a server.
@@ -115,8 +116,7 @@ func (s *server) start() error {
 	// The watch begins before the tools are listed, so that no change is missed.
 	changes, err := s.watch()
 	if err == nil {
-		_, err = s.listTools(s.conversation.lifetime, quirks{})
-		err = errors.Join(err, s.addSkillMethods())
+		err = errors.Join(s.refreshTools(s.conversation.lifetime, quirks{}), s.addSkillMethods())
 	}
 	if err != nil {
 		s.conversation.end(nil)
@@ -156,7 +156,7 @@ func (s *server) route(next mcp.MethodHandler) mcp.MethodHandler {
 		defer context.AfterFunc(s.conversation.lifetime, cancel)()
 		switch request := request.(type) {
 		case *mcp.ListToolsRequest:
-			return s.listTools(ctx, quirksOf(request.ClientInfo()))
+			return s.listTools(ctx, quirksOf(request.ClientInfo())), nil
 		case *mcp.CallToolRequest:
 			return s.callTool(ctx, request)
 		case *mcp.ListPromptsRequest:

@@ -20,40 +20,33 @@ const (
 )
 
 // listTools makes the list anew, since no notice comes when the policy changes.
-func (s *server) listTools(ctx context.Context, host quirks) (*mcp.ListToolsResult, error) {
-	tools, err := s.describeTools(ctx, host)
-	if err == nil {
-		s.listed.Store(&tools)
-	} else if s.listed.Load() == nil {
-		return nil, err
-	}
-	return &mcp.ListToolsResult{Cacheable: uncached(), Tools: *s.listed.Load()}, nil
-}
-
-func (s *server) describeTools(ctx context.Context, host quirks) ([]*mcp.Tool, error) {
-	tools, err := s.conversation.Tools(ctx)
-	if err != nil {
-		return nil, err
-	}
-	all := []*mcp.Tool{}
-	for _, tool := range tools {
+func (s *server) listTools(ctx context.Context, host quirks) *mcp.ListToolsResult {
+	// If the daemon cannot be reached, the last list will do.
+	_ = s.refreshTools(ctx, host)
+	result := &mcp.ListToolsResult{Cacheable: uncached(), Tools: []*mcp.Tool{}}
+	for _, tool := range *s.tools.Load() {
 		if host.dropsContent {
 			tool.OutputSchema = nil
 		}
 		if s.join != nil && takesHandle(tool.Name) {
 			tool = withHandle(tool)
 		}
-		described := describe(tool)
-		if tool.Name == catalogTool {
-			// Claude Code otherwise holds a tool's description back until the model searches for it.
-			described.Meta = mcp.Meta{"anthropic/alwaysLoad": true}
-			if described.Description, err = s.withCatalog(ctx, tool.Description, host.descriptionBytes); err != nil {
-				return nil, err
-			}
-		}
-		all = append(all, described)
+		result.Tools = append(result.Tools, describe(tool))
 	}
-	return all, nil
+	return result
+}
+
+func (s *server) refreshTools(ctx context.Context, host quirks) error {
+	tools, err := s.conversation.Tools(ctx)
+	for i, tool := range tools {
+		if tool.Name == catalogTool {
+			tools[i].Description, err = s.withCatalog(ctx, tool.Description, host.descriptionBytes)
+		}
+	}
+	if err == nil {
+		s.tools.Store(&tools)
+	}
+	return err
 }
 
 // withCatalog adds the catalog to a description. Unless the user chose a budget,
@@ -77,6 +70,10 @@ func describe(tool toolkit.Tool) *mcp.Tool {
 			Title: tool.Title, ReadOnlyHint: tool.ReadOnly, DestructiveHint: &tool.Destructive,
 			IdempotentHint: tool.Idempotent, OpenWorldHint: &tool.OpenWorld,
 		},
+	}
+	if tool.Name == catalogTool {
+		// Claude Code otherwise holds a tool's description back until the model searches for it.
+		described.Meta = mcp.Meta{"anthropic/alwaysLoad": true}
 	}
 	if tool.OutputSchema != nil {
 		described.OutputSchema = tool.OutputSchema

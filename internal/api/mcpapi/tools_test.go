@@ -200,6 +200,19 @@ func TestToolsAndTheirCatalog(t *testing.T) {
 	})
 }
 
+// A client refuses a result that lacks the data which its tool's schema promised.
+func TestAHostThatDropsContentIsPromisedNoData(t *testing.T) {
+	d := daemontest.Start(t, daemontest.Options{NoEngine: true})
+	h := connect(t, stdio(d), hostOptions{name: "codex-mcp-client", protocol: olderProtocol})
+	if result := h.call("list_skills", nil); result.StructuredContent != nil {
+		t.Errorf("it got %v", result.StructuredContent)
+	}
+	d.Close()
+	if tool := h.tools()["list_skills"]; tool.OutputSchema != nil {
+		t.Errorf("while the daemon is away, it is promised %v", tool.OutputSchema)
+	}
+}
+
 func TestStdioOutlivesARestartOfTheDaemon(t *testing.T) {
 	first := daemontest.Start(t, daemontest.Options{NoEngine: true})
 	h := connect(t, stdio(first), hostOptions{protocol: olderProtocol})
