@@ -75,11 +75,17 @@ func TestAResultLinksToItsFiles(t *testing.T) {
 			invalidParams(t, wrong, err)
 		}
 
+		outside := linksIn(h.call("run_skill_script", eval("echo shot >/tmp/a.txt")))["/tmp/a.txt"]
+		if outside == nil || string(h.read(outside.URI)) != "shot\n" {
+			t.Fatalf("the link to a session's file is %+v", outside)
+		}
+
 		parsed, err := url.Parse(small.URI)
 		check(t, err)
 		var direct []byte
 		switch parsed.Scheme {
 		case "http":
+			transfer(t, bearer(h.token), http.StatusOK, http.MethodGet, outside.URI, nil)
 			_, direct = transfer(t, bearer(h.token), http.StatusOK, http.MethodGet, small.URI, nil)
 		case "file":
 			direct, err = os.ReadFile(parsed.Path)

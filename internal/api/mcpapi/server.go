@@ -119,7 +119,8 @@ func (s *server) start() error {
 		err = errors.Join(s.refreshTools(s.conversation.lifetime, quirks{}), s.addSkillMethods())
 	}
 	if err != nil {
-		s.conversation.end(nil)
+		// There is no workspace yet, so closing cannot fail.
+		_ = s.conversation.close()
 		return err
 	}
 	s.watching.Go(func() { s.follow(changes) })
