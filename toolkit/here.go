@@ -3,6 +3,7 @@ package toolkit
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
@@ -47,11 +48,7 @@ func (c *Conversation) describeHere(ctx context.Context, loaded *skilldv1.LoadSk
 	if err != nil || policy.GetLimits() == nil {
 		return lines
 	}
-	if hosts := policy.GetHosts(); len(hosts) > 0 {
-		add("- Its scripts can reach only %s. Your own code has no network.", strings.Join(few(quoteAll(hosts)), ", "))
-	} else {
-		add("- There is no network but localhost. Only the operator can grant a host.")
-	}
+	lines = append(lines, describeNetwork(policy, c.caller.Load().GetSessions())...)
 	if !policy.GetSharedWorkspaceAllowed() {
 		add("- Its scripts hold secrets, so the files that they write are not kept.")
 	} else if policy.GetLocked() && c.caller.Load().GetSessions() {
@@ -68,5 +65,35 @@ func (c *Conversation) describeHere(ctx context.Context, loaded *skilldv1.LoadSk
 	}
 	add("- A run has %g s and %s of memory, unless you ask for more.",
 		policy.GetLimits().GetTimeout().AsDuration().Seconds(), size(policy.GetLimits().GetMemoryBytes()))
+	return lines
+}
+
+// describeNetwork says what a skill's scripts and the model's own code can reach, and with which credentials.
+func describeNetwork(policy *skilldv1.ExplainPolicyResponse, inSession bool) (lines []string) {
+	list := func(items []string) string { return strings.Join(few(quoteAll(items)), ", ") }
+	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
+	hosts, own := policy.GetHosts(), policy.GetOwnCodeHosts()
+	if inSession && !policy.GetLocked() {
+		hosts = union(hosts, own)
+	}
+	switch {
+	case len(hosts)+len(own) == 0:
+		return []string{"- There is no network but localhost. Only the operator can grant a host."}
+	case len(own) == 0:
+		lines = []string{"- Its scripts can reach only " + list(hosts) + ". Your own code has no network."}
+	case len(hosts) == 0:
+		lines = []string{"- Your own code can reach only " + list(own) + ". Its scripts have no network."}
+	case slices.Equal(union(hosts, nil), union(own, nil)):
+		lines = []string{"- Its scripts and your own code can reach only " + list(own) + "."}
+	default:
+		lines = []string{"- Its scripts can reach only " + list(hosts) + ", and your own code only " + list(own) + "."}
+	}
+	if credentials := policy.GetOwnCodeCredentials(); len(credentials) > 0 {
+		lines = append(lines, "- Your own code is signed in by these variables: "+list(credentials)+". "+
+			"Each holds a placeholder that works like the real key, but only in a header to those hosts.")
+	}
+	if credentials := policy.GetCredentials(); len(credentials) > 0 && policy.GetLocked() {
+		lines = append(lines, "- Its scripts are given these keys, so do not ask for them: "+list(credentials)+".")
+	}
 	return lines
 }

@@ -178,7 +178,7 @@ func (c *Conversation) definitions() []definition {
 		Tool: Tool{
 			Name: "run_code", Title: "Run your own code", Destructive: true,
 			Description: "Run your own code or commands in the sandbox, in the working folder. " +
-				"It gets well-known packages that it imports, but no network.",
+				"It gets well-known packages that it imports, and only granted hosts.",
 		},
 		parameters: []parameter{
 			{name: "skill_id", aliases: skillID.aliases, about: "A skill whose files and packages it needs."},

@@ -81,6 +81,12 @@ func TestLoadingASkillSaysWhatIsTrueHere(t *testing.T) {
 		fmt.Sprintf("grants: [{digest: %q, network: [a.test:443], secrets: [KEY]}]", digest): {
 			`only "a.test:443"`, "are not kept", "pip, uv and npm",
 		},
+		"grants: [{open: true, network: [b.test:443], credentials: {secret: KEY, hosts: [b.test:443]}}]": {
+			`your own code can reach only "b.test:443"`, `"KEY for b.test:443"`, "placeholder", "pip, uv and npm",
+		},
+		fmt.Sprintf("grants: [{digest: %q, network: [c.test:443], credentials: {secret: KEY, hosts: [c.test:443]}}]", digest): {
+			"Your own code has no network", `do not ask for them: "KEY for c.test:443"`, "run apart",
+		},
 	} {
 		d.Reconfigure("tenants: {default: {" + tenant + "}}")
 		open(t, d.Client, toolkit.Options{}).call("load_skill", object{"skill_id": "tool"}, says...)

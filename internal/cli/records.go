@@ -45,7 +45,8 @@ each record whole, with its digest, policy, usage and hosts.`,
 		}),
 	}
 	flags := command.Flags()
-	flags.Var(flagOf(&request.Kind, parseRecordKind), "kind", "only this `KIND`: run, install, refusal or admin")
+	flags.Var(flagOf(&request.Kind, parseRecordKind), "kind",
+		"only this `KIND`: run, install, refusal, admin or credential")
 	flags.StringVar(&request.Skill, "skill", "", "only the skill `NAME`")
 	flags.StringVar(&request.Outcome, "outcome", "",
 		"only this `OUTCOME`, such as exited, timed_out, out_of_memory or refused")
@@ -73,7 +74,7 @@ each record whole, with its digest, policy, usage and hosts.`,
 func parseRecordKind(text string) (skilldv1.RecordKind, error) {
 	kind := skilldv1.RecordKind_value["RECORD_KIND_"+strings.ToUpper(text)]
 	if kind == 0 {
-		return 0, errors.New("write run, install, refusal or admin")
+		return 0, errors.New("write run, install, refusal, admin or credential")
 	}
 	return skilldv1.RecordKind(kind), nil
 }

@@ -51,7 +51,7 @@ func (a *app) setSecretCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "set NAME",
 		Short: "Set a secret from standard input, a file or a variable",
-		Long: `Set a secret, which skills whose grant names it get as a variable.
+		Long: `Set a secret, for the grants that name it under credentials or secrets.
 The value comes from standard input, a file or a variable, and on a terminal
 is asked for. It is never an argument, which other users could see. One line end
 after the value is dropped. No command reads a secret back.`,

@@ -18,9 +18,9 @@ import (
 	"github.com/skilld/skilld/internal/catalog/embedding"
 	"github.com/skilld/skilld/internal/catalog/skillsh"
 	"github.com/skilld/skilld/internal/catalog/source"
+	"github.com/skilld/skilld/internal/daemon/config"
 	"github.com/skilld/skilld/internal/egress"
 	"github.com/skilld/skilld/internal/egress/guard"
-	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/run/admission"
 	"github.com/skilld/skilld/internal/run/runner"
 	"github.com/skilld/skilld/internal/run/session"
@@ -35,6 +35,9 @@ import (
 // assemble builds the parts, each after those that it uses.
 func (d *Daemon) assemble(ctx context.Context) (err error) {
 	settings := d.started
+	if err := d.loadCredentialRoots(settings); err != nil {
+		return err
+	}
 	if d.folder, err = database.Open(settings.DataDir); err != nil {
 		return err
 	}
@@ -83,6 +86,7 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 	parts.Runner, err = runner.New(runner.Parts{
 		Policy:       d.policy,
 		Gateway:      d.newGateway,
+		Roots:        d.credentialRoots.Load,
 		Image:        parts.Image,
 		Full:         d.openFullImage(),
 		HostMemory:   func() int64 { return d.current.Load().Capacity.Memory },
@@ -95,6 +99,7 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 		Sessions:     parts.Sessions,
 		Secrets:      parts.Secrets,
 		Runs:         parts.Runs,
+		Audit:        parts.Audit,
 		Log:          parts.Log,
 		Ended:        d.runEnded,
 	})
@@ -197,14 +202,19 @@ func (d *Daemon) proxiedGuard() guard.Guard {
 	return guard
 }
 
-// newGateway returns the way out for one run that may reach these hosts.
-func (d *Daemon) newGateway(rules []policy.HostRule) *egress.Gateway {
+// newGateway returns the way out for one run.
+func (d *Daemon) newGateway(options egress.Options) *egress.Gateway {
 	limits := d.current.Load().Network
-	return egress.New(egress.Options{
-		Rules:       rules,
-		Guard:       d.proxiedGuard(),
-		Connections: limits.Connections,
-		Bytes:       limits.Bytes,
-		Refused:     d.connectionRefused,
-	})
+	options.Connections, options.Bytes = limits.Connections, limits.Bytes
+	options.Guard, options.Refused = d.proxiedGuard(), d.connectionRefused
+	return egress.New(options)
+}
+
+// loadCredentialRoots reads network.ca_file.
+func (d *Daemon) loadCredentialRoots(settings *config.Config) error {
+	roots, err := withSystemRoots(settings.Network.CAFile)
+	if err == nil {
+		d.credentialRoots.Store(roots)
+	}
+	return err
 }

@@ -10,6 +10,7 @@ package daemon
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"slices"
 	"sync"
@@ -62,6 +63,8 @@ type Daemon struct {
 	// restart. current is the one that was last loaded, and serves all others.
 	started *config.Config
 	current atomic.Pointer[config.Config]
+	// credentialRoots verify the servers that get credentials. Nil means the system's.
+	credentialRoots atomic.Pointer[x509.CertPool]
 
 	folder       *database.Folder
 	backend      sandbox.Backend
@@ -131,6 +134,9 @@ func (d *Daemon) policy() *policy.Policy { return d.current.Load().Policy }
 // Reload puts a new policy, capacity, hosts and network limits in force. Runs
 // in progress keep what they were given.
 func (d *Daemon) Reload(ctx context.Context, settings *config.Config) error {
+	if err := d.loadCredentialRoots(settings); err != nil {
+		return err
+	}
 	// The default limits may change, so stop keeping containers that have the old ones.
 	if err := d.keepWarm(0); err != nil {
 		return err

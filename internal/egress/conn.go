@@ -98,8 +98,13 @@ func (c *conn) Write(data []byte) (int, error) {
 	return c.Conn.Write(data)
 }
 
-// spend counts bytes against the run's traffic, and ends the connection once that is used up.
+// spend counts bytes against the run's traffic, and ends the connection once that is used up or its
+// host is no longer granted.
 func (c *conn) spend(bytes int) error {
+	if protocol, _ := c.gateway.granted(c.host, c.port); protocol == 0 {
+		defer c.Close()
+		return c.gateway.refuse(c.host, c.port, NotGranted, "its grant was withdrawn")
+	}
 	if bytes == 0 || c.gateway.bytesLeft.Add(-int64(bytes)) >= 0 {
 		return nil
 	}

@@ -2,7 +2,8 @@
 //
 // A [Gateway] checks each name against the run's rules, has the guard resolve and dial it, and
 // reports what was reached and refused. conn.go counts a connection's bytes, and tls.go and http.go
-// check that it carries the granted protocol, to the granted host.
+// check that it carries the granted protocol, to the granted host. proxied.go hands a connection to a
+// host that has a credential to the proxy of package credential.
 package egress
 
 import (
@@ -17,6 +18,7 @@ import (
 	"sync/atomic"
 
 	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/egress/credential"
 	"github.com/skilld/skilld/internal/egress/guard"
 	"github.com/skilld/skilld/internal/policy"
 )
@@ -40,12 +42,17 @@ const (
 	Protocol    Cause = "protocol"
 	OverLimit   Cause = "limit"
 	Unreachable Cause = "unreachable"
+	Credential  Cause = "credential"
 )
 
 // Options configure one run's gateway. Zero limits take their defaults.
 type Options struct {
 	Rules []policy.HostRule
-	Guard guard.Guard
+	// Current, if set, is asked in place of Rules at each use, so that a host can be withdrawn.
+	Current func() []policy.HostRule
+	// Credentials, if set, serves the hosts that it covers. All others stay end to end.
+	Credentials *credential.Proxy
+	Guard       guard.Guard
 	// Connections bounds the run's connections in all, and Bytes what they
 	// carry both ways.
 	Connections int
@@ -88,6 +95,9 @@ type Gateway struct {
 func New(options Options) *Gateway {
 	options.Connections = cmp.Or(options.Connections, defaultConnections)
 	options.Bytes = cmp.Or(options.Bytes, defaultBytes)
+	if options.Current == nil {
+		options.Current = func() []policy.HostRule { return options.Rules }
+	}
 	g := &Gateway{options: options, open: map[*conn]struct{}{}}
 	g.bytesLeft.Store(options.Bytes)
 	return g
@@ -96,7 +106,7 @@ func New(options Options) *Gateway {
 // Allow returns the ports that are granted for a name. It makes no DNS query.
 func (g *Gateway) Allow(host string) (ports []uint16, ok bool) {
 	host, wellFormed := canonical(host)
-	for _, rule := range g.options.Rules {
+	for _, rule := range g.options.Current() {
 		if wellFormed && rule.Covers(host) && !slices.Contains(ports, rule.Port()) {
 			ports = append(ports, rule.Port())
 		}
@@ -118,27 +128,51 @@ func canonical(host string) (string, bool) {
 // Dial connects to a granted host and port.
 func (g *Gateway) Dial(ctx context.Context, host string, port uint16) (net.Conn, error) {
 	host, wellFormed := canonical(host)
+	protocol, inFull := g.granted(host, port)
+	if protocol == 0 || !wellFormed {
+		return nil, g.refuse(host, port, NotGranted, "no grant names this host and port")
+	}
+	hasCredential := protocol&policy.TLS != 0 && g.options.Credentials != nil && g.options.Credentials.Covers(host, port)
+	c, err := g.connect(ctx, host, port, inFull, func(c *conn) {
+		switch {
+		case hasCredential:
+			g.inspectors.Go(c.newProxied(inFull))
+		case protocol == policy.TCP:
+			addUse(&g.report.Reached, Use{Host: host, Port: port})
+		default:
+			g.inspectors.Go(c.newInspector(protocol))
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// granted returns what connections to a host and port may carry, and whether a rule names it in full.
+func (g *Gateway) granted(host string, port uint16) (protocol policy.Protocol, named bool) {
 	// Only a rule with the full name may reach a private address. So where there is one,
 	// wildcard rules are ignored, and cannot widen the protocol to that address.
 	var inFull, byWildcard policy.Protocol
-	for _, rule := range g.options.Rules {
+	for _, rule := range g.options.Current() {
 		switch {
-		case !wellFormed || !rule.Covers(host) || rule.Port() != port:
+		case !rule.Covers(host) || rule.Port() != port:
 		case rule.InFull():
 			inFull |= rule.Protocol()
 		default:
 			byWildcard |= rule.Protocol()
 		}
 	}
-	protocol := cmp.Or(inFull, byWildcard)
-	if protocol == 0 {
-		return nil, g.refuse(host, port, NotGranted, "no grant names this host and port")
-	}
+	return cmp.Or(inFull, byWildcard), inFull != 0
+}
+
+// connect dials within the run's limits. It calls start, if that is set, with g.mu held.
+func (g *Gateway) connect(ctx context.Context, host string, port uint16, inFull bool, start func(*conn)) (*conn, error) {
 	if why := g.reserve(); why != "" {
 		return nil, g.refuse(host, port, OverLimit, why)
 	}
-	upstream, err := g.options.Guard.Dial(ctx, host, port, inFull != 0)
-	c := g.register(upstream, host, port, protocol)
+	upstream, err := g.options.Guard.Dial(ctx, host, port, inFull)
+	c := g.register(upstream, host, port, start)
 	switch {
 	case c != nil:
 		return c, nil
@@ -178,7 +212,7 @@ func (g *Gateway) outOfBytesReason() string {
 
 // register records the end of a dial that reserve counted, and returns the script's side of the
 // connection. It returns nil if the dial failed or the gateway has closed.
-func (g *Gateway) register(upstream net.Conn, host string, port uint16, protocol policy.Protocol) *conn {
+func (g *Gateway) register(upstream net.Conn, host string, port uint16, start func(*conn)) *conn {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.dialing--
@@ -191,10 +225,8 @@ func (g *Gateway) register(upstream net.Conn, host string, port uint16, protocol
 	}
 	c := &conn{Conn: upstream, gateway: g, host: host, port: port}
 	g.open[c] = struct{}{}
-	if protocol == policy.TCP {
-		addUse(&g.report.Reached, Use{Host: host, Port: port})
-	} else {
-		g.inspectors.Go(c.newInspector(protocol))
+	if start != nil {
+		start(c)
 	}
 	return c
 }

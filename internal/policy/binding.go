@@ -154,8 +154,8 @@ func (b Binding) String() string {
 	return text
 }
 
-// SecretsOf returns the names of the bindings' secrets, each once.
-func SecretsOf(bindings []Binding) (names []string) {
+// secretsOf returns the names of the bindings' secrets, each once.
+func secretsOf(bindings []Binding) (names []string) {
 	for _, binding := range bindings {
 		names = appendNew(names, binding.Secret)
 	}

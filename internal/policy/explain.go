@@ -29,7 +29,7 @@ func (e *Effective) Summary() string {
 		add(limit(which).String(), limit(which).format(value))
 	}
 	add("network", join(e.Network))
-	add("credentials", strings.Join(SecretsOf(e.Credentials), ","))
+	add("credentials", strings.Join(secretsOf(e.Credentials), ","))
 	add("secrets", strings.Join(e.Secrets, ","))
 	add("runtime", e.Runtime)
 	add("image", e.Image)

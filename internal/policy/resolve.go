@@ -215,13 +215,16 @@ func (c *Ceiling) allowsSecret(name string) bool {
 	return c.Secrets == nil || slices.Contains(c.Secrets, name)
 }
 
+// SecretNames names the secrets that the run needs, as credentials or to hold.
+func (e *Effective) SecretNames() []string { return append(secretsOf(e.Credentials), e.Secrets...) }
+
 // checkLock refuses the ways in which a caller could take over a run that holds rights.
 func (e *Effective) checkLock() error {
 	if !e.Locked {
 		return nil
 	}
 	// A caller who could replace a secret could have the skill act in the caller's account.
-	fixed := append(SecretsOf(e.Credentials), e.Secrets...)
+	fixed := e.SecretNames()
 	e.Env = slices.DeleteFunc(e.Env, func(name string) bool { return slices.Contains(fixed, name) })
 	for _, name := range e.request.Env {
 		if !slices.Contains(e.Env, name) {

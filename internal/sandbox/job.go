@@ -68,6 +68,8 @@ type Job struct {
 	// NetworkDone, if set, is called once Network is no longer used. In a session, that may be long
 	// after Run has returned: what a command leaves running keeps its connections.
 	NetworkDone func()
+	// Authority, if set, is a certificate in PEM that the script's TLS clients are to trust too.
+	Authority string
 
 	// Changed, if set, gets each entry of WorkspaceDir that the script made or
 	// changed, parents first. Inputs that it left alone do not come back. Paths

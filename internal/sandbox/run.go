@@ -154,6 +154,7 @@ func (r *run) send() error {
 		Collect:      job.Changed != nil,
 		CollectBytes: r.spec.Disk,
 		Links:        job.links(),
+		Authority:    job.Authority,
 	}
 	if r.command != nil {
 		r.command.amend(start)

@@ -32,6 +32,8 @@ const (
 	RecordKind_RECORD_KIND_INSTALL RecordKind = 2
 	RecordKind_RECORD_KIND_REFUSAL RecordKind = 3
 	RecordKind_RECORD_KIND_ADMIN   RecordKind = 4
+	// Requests that carried a credential. The detail names the secret, the run and the requests.
+	RecordKind_RECORD_KIND_CREDENTIAL RecordKind = 5
 )
 
 // Enum value maps for RecordKind.
@@ -42,6 +44,7 @@ var (
 		2: "RECORD_KIND_INSTALL",
 		3: "RECORD_KIND_REFUSAL",
 		4: "RECORD_KIND_ADMIN",
+		5: "RECORD_KIND_CREDENTIAL",
 	}
 	RecordKind_value = map[string]int32{
 		"RECORD_KIND_UNSPECIFIED": 0,
@@ -49,6 +52,7 @@ var (
 		"RECORD_KIND_INSTALL":     2,
 		"RECORD_KIND_REFUSAL":     3,
 		"RECORD_KIND_ADMIN":       4,
+		"RECORD_KIND_CREDENTIAL":  5,
 	}
 )
 
@@ -805,14 +809,15 @@ const file_skilld_v1_record_service_proto_rawDesc = "" +
 	"\brun_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\arunTime\x124\n" +
 	"\bcpu_time\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\x12*\n" +
 	"\x11peak_memory_bytes\x18\a \x01(\x03R\x0fpeakMemoryBytes\x12!\n" +
-	"\fstored_bytes\x18\b \x01(\x03R\vstoredBytes*\x87\x01\n" +
+	"\fstored_bytes\x18\b \x01(\x03R\vstoredBytes*\xa3\x01\n" +
 	"\n" +
 	"RecordKind\x12\x1b\n" +
 	"\x17RECORD_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fRECORD_KIND_RUN\x10\x01\x12\x17\n" +
 	"\x13RECORD_KIND_INSTALL\x10\x02\x12\x17\n" +
 	"\x13RECORD_KIND_REFUSAL\x10\x03\x12\x15\n" +
-	"\x11RECORD_KIND_ADMIN\x10\x042\xea\x01\n" +
+	"\x11RECORD_KIND_ADMIN\x10\x04\x12\x1a\n" +
+	"\x16RECORD_KIND_CREDENTIAL\x10\x052\xea\x01\n" +
 	"\rRecordService\x12L\n" +
 	"\vListRecords\x12\x1d.skilld.v1.ListRecordsRequest\x1a\x1e.skilld.v1.ListRecordsResponse\x12F\n" +
 	"\tCancelRun\x12\x1b.skilld.v1.CancelRunRequest\x1a\x1c.skilld.v1.CancelRunResponse\x12C\n" +

@@ -360,14 +360,21 @@ type ExplainPolicyResponse struct {
 	SharedWorkspaceAllowed *bool `protobuf:"varint,3,opt,name=shared_workspace_allowed,json=sharedWorkspaceAllowed,proto3,oneof" json:"shared_workspace_allowed,omitempty"`
 	// What the skill's scripts may reach, as "HOST:PORT" or "*.DOMAIN:PORT", perhaps after a protocol.
 	Hosts []string `protobuf:"bytes,4,rep,name=hosts,proto3" json:"hosts,omitempty"`
-	// Whether they hold network or secrets, and so run outside any session's container.
+	// Whether they hold secrets, or network from a grant that is not open, and so run outside any
+	// session's container.
 	Locked bool `protobuf:"varint,5,opt,name=locked,proto3" json:"locked,omitempty"`
 	// How the caller's own code, run with this skill, gets packages that the image lacks.
 	OwnCodePackages PackageMode `protobuf:"varint,6,opt,name=own_code_packages,json=ownCodePackages,proto3,enum=skilld.v1.PackageMode" json:"own_code_packages,omitempty"`
 	// What a run gets unless it asks.
-	Limits        *Limits `protobuf:"bytes,7,opt,name=limits,proto3" json:"limits,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Limits *Limits `protobuf:"bytes,7,opt,name=limits,proto3" json:"limits,omitempty"`
+	// The scripts' credentials, as "VARIABLE for HOST:PORT", perhaps with more hosts, and with a
+	// header, methods and paths in brackets. The variable holds a placeholder.
+	Credentials []string `protobuf:"bytes,8,rep,name=credentials,proto3" json:"credentials,omitempty"`
+	// What open grants give to the caller's own code, and to all that runs in a session's container.
+	OwnCodeHosts       []string `protobuf:"bytes,9,rep,name=own_code_hosts,json=ownCodeHosts,proto3" json:"own_code_hosts,omitempty"`
+	OwnCodeCredentials []string `protobuf:"bytes,10,rep,name=own_code_credentials,json=ownCodeCredentials,proto3" json:"own_code_credentials,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *ExplainPolicyResponse) Reset() {
@@ -445,6 +452,27 @@ func (x *ExplainPolicyResponse) GetOwnCodePackages() PackageMode {
 func (x *ExplainPolicyResponse) GetLimits() *Limits {
 	if x != nil {
 		return x.Limits
+	}
+	return nil
+}
+
+func (x *ExplainPolicyResponse) GetCredentials() []string {
+	if x != nil {
+		return x.Credentials
+	}
+	return nil
+}
+
+func (x *ExplainPolicyResponse) GetOwnCodeHosts() []string {
+	if x != nil {
+		return x.OwnCodeHosts
+	}
+	return nil
+}
+
+func (x *ExplainPolicyResponse) GetOwnCodeCredentials() []string {
+	if x != nil {
+		return x.OwnCodeCredentials
 	}
 	return nil
 }
@@ -1037,7 +1065,7 @@ const file_skilld_v1_report_proto_rawDesc = "" +
 	"\x04line\x18\x03 \x01(\x05R\x04line\"D\n" +
 	"\x14ExplainPolicyRequest\x12\x14\n" +
 	"\x05skill\x18\x01 \x01(\tR\x05skill\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\tR\x06digest\"\xe8\x02\n" +
+	"\x06digest\x18\x02 \x01(\tR\x06digest\"\xe2\x03\n" +
 	"\x15ExplainPolicyResponse\x12&\n" +
 	"\x05skill\x18\x01 \x01(\v2\x10.skilld.v1.SkillR\x05skill\x12.\n" +
 	"\x06values\x18\x02 \x03(\v2\x16.skilld.v1.PolicyValueR\x06values\x12=\n" +
@@ -1045,7 +1073,11 @@ const file_skilld_v1_report_proto_rawDesc = "" +
 	"\x05hosts\x18\x04 \x03(\tR\x05hosts\x12\x16\n" +
 	"\x06locked\x18\x05 \x01(\bR\x06locked\x12B\n" +
 	"\x11own_code_packages\x18\x06 \x01(\x0e2\x16.skilld.v1.PackageModeR\x0fownCodePackages\x12)\n" +
-	"\x06limits\x18\a \x01(\v2\x11.skilld.v1.LimitsR\x06limitsB\x1b\n" +
+	"\x06limits\x18\a \x01(\v2\x11.skilld.v1.LimitsR\x06limits\x12 \n" +
+	"\vcredentials\x18\b \x03(\tR\vcredentials\x12$\n" +
+	"\x0eown_code_hosts\x18\t \x03(\tR\fownCodeHosts\x120\n" +
+	"\x14own_code_credentials\x18\n" +
+	" \x03(\tR\x12ownCodeCredentialsB\x1b\n" +
 	"\x19_shared_workspace_allowed\"K\n" +
 	"\vPolicyValue\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +

@@ -19,7 +19,9 @@ type recordService struct {
 }
 
 // recordKinds is indexed by v1.RecordKind.
-var recordKinds = [...]audit.Kind{"", audit.KindRun, audit.KindInstall, audit.KindRefusal, audit.KindAdmin}
+var recordKinds = [...]audit.Kind{
+	"", audit.KindRun, audit.KindInstall, audit.KindRefusal, audit.KindAdmin, audit.KindCredential,
+}
 
 func recordMessage(r audit.Record) *v1.Record {
 	return &v1.Record{

@@ -70,11 +70,15 @@ func (s *skillService) ExplainPolicy(ctx context.Context, request *v1.ExplainPol
 	values := each(effective.Explain(), func(setting policy.Setting) *v1.PolicyValue {
 		return &v1.PolicyValue{Name: setting.Name, Value: setting.Value, From: setting.From}
 	})
+	own := effective.OwnCode()
 	return &v1.ExplainPolicyResponse{
 		Skill:                  skillMessage(version),
 		Values:                 values,
 		SharedWorkspaceAllowed: new(effective.AllowsSharedWorkspace()),
 		Hosts:                  each(effective.Network, policy.HostRule.String),
+		Credentials:            each(effective.Credentials, policy.Binding.String),
+		OwnCodeHosts:           each(own.Network, policy.HostRule.String),
+		OwnCodeCredentials:     each(own.Credentials, policy.Binding.String),
 		Locked:                 effective.Locked,
 		OwnCodePackages: map[policy.PackageMode]v1.PackageMode{
 			policy.PackagesNone:  v1.PackageMode_PACKAGE_MODE_NONE,

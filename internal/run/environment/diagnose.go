@@ -185,15 +185,15 @@ var ambient = regexp.MustCompile(`^(TMPDIR|TMP|TEMP|TERM|COLUMNS|LINES|(NO|FORCE
 // unsetVariables returns the variables in a skill's code that are not granted,
 // and the granted secrets that have no value, without which no run starts.
 func unsetVariables(report skill.Report, granted *policy.Effective, set []string) (missing []needs.Need) {
-	places := map[string]string{}
+	places, secrets := map[string]string{}, granted.SecretNames()
 	for _, mention := range report.Variables {
 		places[mention.Name] = mention.Places[0].File
-		isGranted := slices.Contains(granted.Secrets, mention.Name) || slices.Contains(granted.Env, mention.Name)
+		isGranted := slices.Contains(secrets, mention.Name) || slices.Contains(granted.Env, mention.Name)
 		if mention.InCode && !isGranted && !ambient.MatchString(mention.Name) {
 			missing = append(missing, needs.Need{Kind: needs.Variable, Name: mention.Name, Path: places[mention.Name]})
 		}
 	}
-	for _, name := range granted.Secrets {
+	for _, name := range secrets {
 		if !slices.Contains(set, name) {
 			missing = append(missing, needs.Need{Kind: needs.Variable, Name: name, Path: places[name]})
 		}

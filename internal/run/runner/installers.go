@@ -26,10 +26,10 @@ func (r *run) openView(gateway sandbox.Network) *packages.Access {
 	return r.parts.View.Open(r.tenant.Name, denial, gateway)
 }
 
-// installerVariables make pip, uv and npm use the view with no flags. A run with granted hosts gets
-// none, since those hosts may be an index.
+// installerVariables make pip, uv and npm use the view with no flags. A run that may not use it and has
+// granted hosts gets none, since those hosts may be an index.
 func (r *run) installerVariables() []string {
-	if len(r.policy.Network) > 0 {
+	if len(r.policy.Network) > 0 && r.policy.PackageMode != policy.PackagesLive {
 		return nil
 	}
 	return append(packages.Variables(),

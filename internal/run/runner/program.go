@@ -126,9 +126,9 @@ func (r *run) environ() []string {
 		variables["CLAUDE_PLUGIN_ROOT"] = r.skill.Layout.PluginRoot()
 	}
 
-	pairs := make([]string, 0, len(variables)+len(r.secrets.pairs))
+	pairs := make([]string, 0, len(variables))
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		pairs = append(pairs, name+"="+variables[name])
 	}
-	return append(pairs, r.secrets.pairs...)
+	return slices.Concat(pairs, r.credentials.placeholders(), r.secrets.pairs)
 }

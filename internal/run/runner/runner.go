@@ -5,13 +5,15 @@
 // runner.go has those steps in order, from a Request to a Result (request.go).
 // They choose the command line (program.go, aliases.go), the image and packages
 // (image.go, environment.go, owncode.go), and the files (files.go, locked.go).
-// session.go fits a run into a session's container. installers.go serves the pip and npm that a script starts. What comes back passes
+// session.go fits a run into a session's container. installers.go serves the pip and npm that a script starts.
+// credentials.go opens the run's way out, and uses.go records its credentials' uses. What comes back passes
 // through output.go, clip.go and secrets.go, and is explained in report.go and
 // recorded in record.go. examine.go and ahead.go take the first steps and run nothing.
 package runner
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,6 +25,7 @@ import (
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/catalog"
 	"github.com/skilld/skilld/internal/egress"
+	"github.com/skilld/skilld/internal/egress/credential"
 	"github.com/skilld/skilld/internal/egress/packages"
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/plumbing/cache"
@@ -51,9 +54,11 @@ const (
 
 // Parts are what a Runner works with. All but Full are required.
 type Parts struct {
-	// Policy and Gateway are asked for each run, so that a reload applies.
+	// Policy, Gateway and Roots are asked for each run, so that a reload applies. Gateway adds the guard
+	// and the limits to its options. Roots verify the servers that get credentials.
 	Policy  func() *policy.Policy
-	Gateway func(rules []policy.HostRule) *egress.Gateway
+	Gateway func(egress.Options) *egress.Gateway
+	Roots   func() *x509.CertPool
 	// HostMemory returns the most that one container can get.
 	HostMemory func() int64
 	// Image is for the skills that policy gives no other.
@@ -74,6 +79,7 @@ type Parts struct {
 	Sessions     *session.Manager
 	Secrets      *secret.Store
 	Runs         *runs.Store
+	Audit        *audit.Log
 	Log          *zap.Logger
 	// Ended is told of each run that has a record. After an error, the result is incomplete.
 	Ended func(context.Context, *audit.Record, *Result)
@@ -81,7 +87,8 @@ type Parts struct {
 
 // Runner runs scripts. It is safe for concurrent use.
 type Runner struct {
-	parts Parts
+	parts  Parts
+	issuer credential.Issuer
 	// copies caches runnableCopy for the versions that ran lately.
 	copies *cache.Cache[filetree.Hash, filetree.Tree]
 	// installedPaths caches script.InstalledPaths likewise.
@@ -99,7 +106,10 @@ func New(parts Parts) (*Runner, error) {
 		return nil, err
 	}
 	missedPrograms, err := lru.New[tenantVersion, string](rememberedMisses)
-	return &Runner{parts: parts, copies: copies, installedPaths: installedPaths, missedPrograms: missedPrograms}, err
+	return &Runner{
+		parts: parts, issuer: credential.NewIssuer(),
+		copies: copies, installedPaths: installedPaths, missedPrograms: missedPrograms,
+	}, err
 }
 
 // run is the state of one run, in the order in which it is filled in.
@@ -125,9 +135,10 @@ type run struct {
 	// turn is nil unless the run's container is a session's.
 	turn *session.Turn
 	// writer is nil unless the run changes a workspace.
-	writer   *workspace.Writer
-	snapshot workspace.Snapshot
-	secrets  secrets
+	writer      *workspace.Writer
+	snapshot    workspace.Snapshot
+	secrets     secrets
+	credentials credentials
 	// screen is nil unless the run is locked.
 	screen *screen
 
@@ -225,6 +236,9 @@ func (r *run) execute(ctx context.Context, cancel context.CancelCauseFunc) (err 
 		return err
 	}
 	timings.Queue = r.endPhase()
+	if err := r.findCredentials(); err != nil {
+		return err
+	}
 	if err := r.findEnvironment(ctx); err != nil {
 		return err
 	}
@@ -307,7 +321,8 @@ func (r *run) runIn(ctx context.Context, run func(context.Context, sandbox.Job) 
 	}
 	stdout := newStream(r.Stdout, r.secrets.mask, r.result.Limits.Output)
 	stderr := newStream(r.Stderr, r.secrets.mask, r.result.Limits.Output)
-	gateway := r.parts.Gateway(r.policy.Network)
+	gateway, uses := r.openGateway()
+	defer uses.flush()
 	network := r.openView(gateway)
 	job := sandbox.Job{
 		Argv: r.argv, Env: r.environ(), PathPrefix: r.searchPath(), Links: r.environment.Links,
@@ -316,11 +331,14 @@ func (r *run) runIn(ctx context.Context, run func(context.Context, sandbox.Job) 
 		Workspace:     r.snapshot.Tree, Remove: r.Remove, Inputs: r.walkScreenedInputs,
 		Stdin: r.Stdin, Stdout: stdout, Stderr: stderr,
 		Timeout: r.policy.Limits.Timeout, Network: network,
-		NetworkDone: func() { network.Close(); gateway.Close() },
+		NetworkDone: func() { network.Close(); gateway.Close(); uses.flush() },
 		Changed:     r.collect, OutputFirst: r.Changed != nil && r.writer == nil, BeforeStart: r.markStarted,
 	}
 	if r.Skill != "" {
 		job.SkillDir = skill.Dir(r.skill.Name)
+	}
+	if r.credentials.authority != nil {
+		job.Authority = r.credentials.authority.PEM()
 	}
 	if r.StartInSkill {
 		job.Dir = r.skill.Layout.Dir()

@@ -31,17 +31,21 @@ func (s secrets) values() (values []string) {
 	return values
 }
 
-// maskHosts keeps secrets out of the names that a script looked up, which come
-// in lower case and reach the audit record.
-func (s secrets) maskHosts(report egress.Report) egress.Report {
-	if len(s.pairs) == 0 || len(report.Reached)+len(report.Refused) == 0 {
-		return report
-	}
+// hostMask is for the names that a script looked up, which come in lower case.
+func (s secrets) hostMask() *secret.Mask {
 	values := s.values()
 	for _, value := range values {
 		values = append(values, strings.ToLower(value))
 	}
-	mask := secret.NewMask(values)
+	return secret.NewMask(values)
+}
+
+// maskHosts keeps secrets out of a report, which reaches the audit record.
+func (s secrets) maskHosts(report egress.Report) egress.Report {
+	if len(s.pairs) == 0 || len(report.Reached)+len(report.Refused) == 0 {
+		return report
+	}
+	mask := s.hostMask()
 	for _, uses := range [][]egress.Use{report.Reached, report.Refused} {
 		for i := range uses {
 			uses[i].Host, uses[i].Reason = mask.Apply(uses[i].Host), mask.Apply(uses[i].Reason)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -137,6 +138,11 @@ func (m *Manager) withTurn(ctx context.Context, session id, use func(*Turn)) {
 
 // Workspace returns the stored name of the session's workspace.
 func (t *Turn) Workspace() string { return t.record.workspace }
+
+// Key names the session, and differs from that of any earlier one with the same name.
+func (t *Turn) Key() string {
+	return fmt.Sprintf("%q %q %d", t.record.tenant, t.record.name, t.record.created.UnixNano())
+}
 
 // Container returns the session's container, or nil. Unless it has processes, it may be gone at any time.
 func (t *Turn) Container() *sandbox.Session {

@@ -57,6 +57,11 @@ func (l *launcher) launch(start *protocol.Start, files []uintptr) (int, error) {
 	if err := unix.Chdir(dir); err != nil {
 		return 0, fmt.Errorf("working folder %s: %s", dir, err.Error())
 	}
+	if start.Authority != "" {
+		if err := trust(env, start.Authority); err != nil {
+			return 0, err
+		}
+	}
 	program, err := findProgram(start.Argv[0], env["PATH"])
 	if err != nil {
 		return 0, err

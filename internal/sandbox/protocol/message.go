@@ -84,6 +84,8 @@ type Start struct {
 	// Command, if set, numbers a session's command. What it leaves running lasts, and so do its
 	// links. With no Argv, it only collects the changes.
 	Command int64
+	// Authority, if set, is a certificate in PEM that the script's TLS clients are to trust too.
+	Authority string
 }
 
 // Link is a symbolic link. Its path is absolute, or relative to where the script starts.
@@ -175,6 +177,7 @@ func (m *Start) code(c *codec) {
 		text(c, &link.Target)
 	})
 	number(c, &m.Command)
+	text(c, &m.Authority)
 }
 
 func (m *Exit) code(c *codec) {

@@ -20,6 +20,8 @@ const (
 	KindInstall Kind = "install"
 	KindRefusal Kind = "refusal"
 	KindAdmin   Kind = "admin"
+	// KindCredential lists requests that carried a credential.
+	KindCredential Kind = "credential"
 )
 
 const (

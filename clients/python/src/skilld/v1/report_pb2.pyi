@@ -51,22 +51,28 @@ class ExplainPolicyRequest(_message.Message):
     def __init__(self, skill: _Optional[str] = ..., digest: _Optional[str] = ...) -> None: ...
 
 class ExplainPolicyResponse(_message.Message):
-    __slots__ = ["hosts", "limits", "locked", "own_code_packages", "shared_workspace_allowed", "skill", "values"]
+    __slots__ = ["credentials", "hosts", "limits", "locked", "own_code_credentials", "own_code_hosts", "own_code_packages", "shared_workspace_allowed", "skill", "values"]
+    CREDENTIALS_FIELD_NUMBER: _ClassVar[int]
     HOSTS_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
     LOCKED_FIELD_NUMBER: _ClassVar[int]
+    OWN_CODE_CREDENTIALS_FIELD_NUMBER: _ClassVar[int]
+    OWN_CODE_HOSTS_FIELD_NUMBER: _ClassVar[int]
     OWN_CODE_PACKAGES_FIELD_NUMBER: _ClassVar[int]
     SHARED_WORKSPACE_ALLOWED_FIELD_NUMBER: _ClassVar[int]
     SKILL_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
+    credentials: _containers.RepeatedScalarFieldContainer[str]
     hosts: _containers.RepeatedScalarFieldContainer[str]
     limits: _run_pb2.Limits
     locked: bool
+    own_code_credentials: _containers.RepeatedScalarFieldContainer[str]
+    own_code_hosts: _containers.RepeatedScalarFieldContainer[str]
     own_code_packages: PackageMode
     shared_workspace_allowed: bool
     skill: _skill_pb2.Skill
     values: _containers.RepeatedCompositeFieldContainer[PolicyValue]
-    def __init__(self, skill: _Optional[_Union[_skill_pb2.Skill, _Mapping]] = ..., values: _Optional[_Iterable[_Union[PolicyValue, _Mapping]]] = ..., shared_workspace_allowed: bool = ..., hosts: _Optional[_Iterable[str]] = ..., locked: bool = ..., own_code_packages: _Optional[_Union[PackageMode, str]] = ..., limits: _Optional[_Union[_run_pb2.Limits, _Mapping]] = ...) -> None: ...
+    def __init__(self, skill: _Optional[_Union[_skill_pb2.Skill, _Mapping]] = ..., values: _Optional[_Iterable[_Union[PolicyValue, _Mapping]]] = ..., shared_workspace_allowed: bool = ..., hosts: _Optional[_Iterable[str]] = ..., locked: bool = ..., own_code_packages: _Optional[_Union[PackageMode, str]] = ..., limits: _Optional[_Union[_run_pb2.Limits, _Mapping]] = ..., credentials: _Optional[_Iterable[str]] = ..., own_code_hosts: _Optional[_Iterable[str]] = ..., own_code_credentials: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Finding(_message.Message):
     __slots__ = ["line", "path", "value"]

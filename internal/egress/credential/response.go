@@ -1,0 +1,77 @@
+package credential
+
+import (
+	"compress/gzip"
+	"compress/zlib"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/skilld/skilld/internal/plumbing/iofunc"
+)
+
+var errUnmaskable = errors.New("the response has an encoding in which the credential could not be masked")
+
+// maskBody replaces a response's body with one that is decompressed and masked.
+func maskBody(response *http.Response, mask mask) error {
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		return errUnmaskable
+	}
+	if response.ContentLength == 0 || response.Request.Method == http.MethodHead {
+		return nil
+	}
+	raw := response.Body
+	var body io.Reader = raw
+	switch strings.ToLower(strings.Join(response.Header["Content-Encoding"], ",")) {
+	case "", "identity", "none", "utf-8": // the last two are common mistakes for the first
+	case "gzip", "x-gzip":
+		body = decoded(response, gzip.NewReader)
+	case "deflate":
+		body = decoded(response, zlib.NewReader)
+	default:
+		return errUnmaskable
+	}
+	response.Body = struct {
+		io.Reader
+		io.Closer
+	}{mask.reader(body), raw}
+	return nil
+}
+
+// decoded opens the decompressor at the first read, so that the headers do not wait for the body.
+func decoded[R io.Reader](response *http.Response, open func(io.Reader) (R, error)) io.Reader {
+	response.Header.Del("Content-Encoding")
+	response.Header.Del("Content-Length")
+	response.ContentLength = -1
+	raw := response.Body
+	var opened io.Reader
+	return iofunc.Reader(func(buffer []byte) (int, error) {
+		if opened == nil {
+			reader, err := open(raw)
+			if err != nil {
+				return 0, err
+			}
+			opened = reader
+		}
+		return opened.Read(buffer)
+	})
+}
+
+// maskedWriter masks the headers of a response, and of any interim one before it.
+type maskedWriter struct {
+	http.ResponseWriter
+	mask mask
+}
+
+func (w maskedWriter) WriteHeader(status int) {
+	header := w.Header()
+	w.mask.coverHeader(header)
+	if _, has := header["Content-Type"]; !has {
+		header["Content-Type"] = nil // or one would be guessed
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+// Unwrap lets the response be flushed.
+func (w maskedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
