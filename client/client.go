@@ -82,6 +82,7 @@ type Client struct {
 	Content    skilldv1.ContentServiceClient
 	Records    skilldv1.RecordServiceClient
 	Admin      skilldv1.AdminServiceClient
+	Team       skilldv1.TeamServiceClient
 	Status     skilldv1.StatusServiceClient
 	Tools      skilldv1.ToolServiceClient
 
@@ -140,6 +141,7 @@ func newClient(c *conn) *Client {
 		Content:    skilldv1.NewContentServiceClient(c),
 		Records:    skilldv1.NewRecordServiceClient(c),
 		Admin:      skilldv1.NewAdminServiceClient(c),
+		Team:       skilldv1.NewTeamServiceClient(c),
 		Status:     skilldv1.NewStatusServiceClient(c),
 		Tools:      skilldv1.NewToolServiceClient(c),
 	}

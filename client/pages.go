@@ -28,6 +28,32 @@ func (c *Client) AllReviews(ctx context.Context) iter.Seq2[*skilldv1.Review, err
 	})
 }
 
+// AllTenants yields the tenants by name, across pages.
+func (c *Client) AllTenants(ctx context.Context) iter.Seq2[*skilldv1.TenantInfo, error] {
+	return pages(func(token string) ([]*skilldv1.TenantInfo, string, error) {
+		page, err := c.Team.ListTenants(ctx, &skilldv1.ListTenantsRequest{PageSize: largestPage, PageToken: token})
+		return page.GetTenants(), page.GetNextPageToken(), err
+	})
+}
+
+// AllGrants yields the grants by tenant, across pages.
+func (c *Client) AllGrants(ctx context.Context) iter.Seq2[*skilldv1.GrantInfo, error] {
+	return pages(func(token string) ([]*skilldv1.GrantInfo, string, error) {
+		page, err := c.Team.ListGrants(ctx, &skilldv1.ListGrantsRequest{PageSize: largestPage, PageToken: token})
+		return page.GetGrants(), page.GetNextPageToken(), err
+	})
+}
+
+// AllNeeds yields the needs that match a request's filters, by tenant and skill, across pages.
+func (c *Client) AllNeeds(ctx context.Context, filter *skilldv1.ListNeedsRequest) iter.Seq2[*skilldv1.NeedEntry, error] {
+	return pages(func(token string) ([]*skilldv1.NeedEntry, string, error) {
+		page, err := c.Team.ListNeeds(ctx, &skilldv1.ListNeedsRequest{
+			Id: filter.GetId(), Skill: filter.GetSkill(), PageSize: largestPage, PageToken: token,
+		})
+		return page.GetNeeds(), page.GetNextPageToken(), err
+	})
+}
+
 // AllWorkspaces yields the workspaces by name, across pages.
 func (c *Client) AllWorkspaces(ctx context.Context) iter.Seq2[*skilldv1.Workspace, error] {
 	return pages(func(token string) ([]*skilldv1.Workspace, string, error) {

@@ -36,6 +36,8 @@ const (
 	TenantNotFound    Reason = "TENANT_NOT_FOUND"
 	TokenNotFound     Reason = "TOKEN_NOT_FOUND"
 	SecretNotFound    Reason = "SECRET_NOT_FOUND"
+	GrantNotFound     Reason = "GRANT_NOT_FOUND"
+	NeedNotFound      Reason = "NEED_NOT_FOUND"
 	SessionNotFound   Reason = "SESSION_NOT_FOUND"
 	ProcessNotFound   Reason = "PROCESS_NOT_FOUND"
 )

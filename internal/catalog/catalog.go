@@ -7,7 +7,7 @@
 // contents.go). New versions come from install.go, upload.go, update.go and
 // folders.go, and the first three end in commit.go. history.go has removal,
 // rollback and review, and search.go and index.go have search, to which embed.go and
-// vectors.go add meaning.
+// vectors.go add meaning. diff.go shows a reviewer what changed, and digest.go expands short digests.
 package catalog
 
 import (

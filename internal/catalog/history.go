@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -44,6 +45,27 @@ func (c *Catalog) Remove(ctx context.Context, tenant, name string) (Skill, error
 	return c.edit(ctx, tenant, name, func(record *skillstore.Record) (*skillstore.Record, *skillstore.Version, error) {
 		return nil, record.Head(), nil
 	})
+}
+
+// RemoveTenant removes all the skills of a tenant that the policy no longer has.
+func (c *Catalog) RemoveTenant(ctx context.Context, tenant string) error {
+	c.folders.mu.Lock()
+	defer c.folders.mu.Unlock()
+	delete(c.folders.seen, tenant)
+	sets, err := c.store.Sets(tenant)
+	if err != nil {
+		return err
+	}
+	for _, set := range []*skillstore.Set{sets.Installed, sets.Served} {
+		entries := set.Snapshot().Entries
+		err = errors.Join(err, set.Update(ctx, nil, func(tx *skillstore.Tx) error {
+			for _, entry := range entries {
+				tx.Put(entry.Key, nil)
+			}
+			return nil
+		}))
+	}
+	return err
 }
 
 // Rollback makes an approved version the current one: that with the digest or,

@@ -94,6 +94,15 @@ func (c *Catalog) alreadyInstalled(tenant string, request InstallRequest) ([]mat
 	return v.named(skill.Key(name)), err
 }
 
+// CanonicalSource returns the place that a typed source means, which holds no password, or else nothing.
+func (c *Catalog) CanonicalSource(text string) string {
+	spec, err := c.fetcher.Parse(text)
+	if err != nil {
+		return ""
+	}
+	return spec.Source()
+}
+
 func (c *Catalog) isSource(text string) bool {
 	if !strings.ContainsAny(text, "./:") {
 		return false

@@ -56,6 +56,16 @@ func (c *Catalog) Pin(
 func (c *Catalog) ReadFile(
 	ctx context.Context, tenant, name string, digest filetree.Hash, path string, offset, limit int64,
 ) (*FilePart, error) {
+	pinned, release, err := c.Pin(ctx, tenant, name, digest)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	return c.ReadPinned(pinned, path, offset, limit)
+}
+
+// ReadPinned is ReadFile for a version that is pinned.
+func (c *Catalog) ReadPinned(pinned *Pinned, path string, offset, limit int64) (*FilePart, error) {
 	limit, err := callersNumber("limit", limit, maxReadBytes, maxReadBytes)
 	if err != nil {
 		return nil, err
@@ -63,11 +73,6 @@ func (c *Catalog) ReadFile(
 	if offset, err = callersNumber("offset", offset, 0, math.MaxInt64); err != nil {
 		return nil, err
 	}
-	pinned, release, err := c.Pin(ctx, tenant, name, digest)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
 	entry, err := pinned.file(path)
 	if err != nil {
 		return nil, err

@@ -114,6 +114,19 @@ func (a *app) show(response proto.Message, readable func()) error {
 	return a.printJSON(json.RawMessage(text))
 }
 
+// printJSONLine prints one item of a stream as a line of JSON.
+func (a *app) printJSONLine(item proto.Message) error {
+	text, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(item)
+	var line bytes.Buffer
+	if err == nil {
+		err = json.Compact(&line, text)
+	}
+	if err == nil {
+		_, err = fmt.Fprintln(a.stdout, safeJSON(line.String()))
+	}
+	return err
+}
+
 func (a *app) printJSON(value any) error {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)

@@ -19,7 +19,7 @@ const (
 
 func (a *app) runsCommand() *cobra.Command {
 	request := &skilldv1.ListRecordsRequest{}
-	limit := 50
+	limit, follow := 50, false
 	command := &cobra.Command{
 		Use:   "runs",
 		Short: "List runs and other audit records, newest first",
@@ -28,9 +28,13 @@ acts. The operator sees every tenant's, unless --tenant names one. --json has
 each record whole, with its digest, policy, usage and hosts.`,
 		Example: `  skillctl runs --kind run --skill pdf --since 2h
   skillctl runs --kind refusal --tenant acme
-  skillctl runs --live`,
+  skillctl runs --live
+  skillctl runs --follow`,
 		Args: cobra.NoArgs,
 		RunE: a.call(func(ctx context.Context, _ []string) error {
+			if request.PageSize = int32(min(limit, 1000)); follow {
+				return a.followRecords(ctx, request)
+			}
 			// One more than the limit tells whether there are more.
 			request.PageSize = int32(min(limit+1, 1000))
 			records, err := collect(a.daemon.AllRecords(ctx, request), limit+1)
@@ -41,7 +45,9 @@ each record whole, with its digest, policy, usage and hosts.`,
 				records = records[:limit]
 				defer a.noticef("these are the newest %d: --limit shows more", limit)
 			}
-			return a.show(&skilldv1.ListRecordsResponse{Records: records}, func() { a.printRecords(records) })
+			return a.show(&skilldv1.ListRecordsResponse{Records: records}, func() {
+				a.printTable(recordTable(records).withoutEmpty("USER"), "no record matches")
+			})
 		}),
 	}
 	flags := command.Flags()
@@ -55,7 +61,10 @@ each record whole, with its digest, policy, usage and hosts.`,
 	userField(command, &request.User, userUsage)
 	flags.BoolVar(&request.Live, "live", false, "only the runs that wait or run now")
 	flags.Var(flagOf(&limit, parseCount), "limit", "show at most `N` records (default 50)")
-	command.AddCommand(&cobra.Command{
+	flags.BoolVarP(&follow, "follow", "f", false, "go on with each act as it ends, oldest first; --json has one a line")
+	command.MarkFlagsMutuallyExclusive("follow", "live")
+	command.MarkFlagsMutuallyExclusive("follow", "until")
+	command.AddCommand(a.showRunCommand(), &cobra.Command{
 		Use:     "cancel ID",
 		Short:   "End a run that waits or runs",
 		Example: `  skillctl runs cancel "$(skillctl runs --live --json | jq -r '.records[0].id')"`,
@@ -79,15 +88,21 @@ func parseRecordKind(text string) (skilldv1.RecordKind, error) {
 	return skilldv1.RecordKind(kind), nil
 }
 
-func (a *app) printRecords(records []*skilldv1.Record) {
+func outcomeOf(record *skilldv1.Record) string {
+	if record.GetOutcome() == "exited" {
+		return fmt.Sprintf("exited %d", record.GetExitCode())
+	}
+	return record.GetOutcome() + " " + record.GetReason()
+}
+
+func recordTable(records []*skilldv1.Record) *table {
 	rows := newTable("ID", "TIME", "TENANT", "USER", "SKILL", "ACT", "TOOK", "OUTCOME")
 	for _, record := range records {
-		outcome, took := record.GetOutcome()+" "+record.GetReason(), ""
-		if record.GetOutcome() == "exited" {
-			outcome = fmt.Sprintf("exited %d", record.GetExitCode())
-		}
+		outcome, took := outcomeOf(record), ""
 		if refused := record.GetRefusedHosts(); len(refused) > 0 {
 			outcome += " (refused " + listPaths(refused) + ")"
+		} else if record.GetKind() == skilldv1.RecordKind_RECORD_KIND_REFUSAL && record.GetDetail() != "" {
+			outcome += " (" + record.GetDetail() + ")"
 		}
 		if duration := record.GetDuration().AsDuration(); duration > 0 {
 			took = formatDuration(duration)
@@ -96,7 +111,7 @@ func (a *app) printRecords(records []*skilldv1.Record) {
 		rows.add(record.GetId(), formatTime(record.GetTime()), record.GetTenant(), record.GetUser(),
 			record.GetSkill(), act, took, outcome)
 	}
-	a.printTable(rows.withoutEmpty("USER"), "no record matches")
+	return rows
 }
 
 func (a *app) usageCommand() *cobra.Command {

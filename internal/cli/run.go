@@ -176,9 +176,6 @@ func (o *runOptions) readArguments(command *cobra.Command, args []string) error 
 
 func (a *app) run(ctx context.Context, options *runOptions) (err error) {
 	request := options.request
-	if request.Digest, err = a.expandDigest(ctx, request.GetSkill(), request.GetDigest()); err != nil {
-		return err
-	}
 	streams := client.RunIO{Stdout: a.stdout, Stderr: a.stderr, Progress: a.progress}
 	// Reading a terminal would swallow what the user types ahead, stop a job in
 	// the background, and leave a script that looks for input waiting in silence.

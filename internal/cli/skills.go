@@ -65,26 +65,30 @@ gets them without control sequences.`,
 		Args:              takes(2, 2),
 		ValidArgsFunction: a.complete(a.skillNames, a.skillFileNames),
 	}, func(ctx context.Context, version skillVersion, args []string) error {
-		whole := &skilldv1.ReadSkillFileResponse{Digest: version.digest}
-		for {
-			request := &skilldv1.ReadSkillFileRequest{
-				Skill:  version.skill,
-				Digest: whole.GetDigest(),
-				Path:   args[1],
-				Offset: int64(len(whole.GetContent())),
-			}
-			part, err := a.daemon.Skills.ReadSkillFile(ctx, request)
-			if err != nil {
-				return err
-			}
-			whole.Content = append(whole.Content, part.GetContent()...)
-			whole.Size, whole.Digest = part.GetSize(), part.GetDigest()
-			if len(part.GetContent()) == 0 || int64(len(whole.GetContent())) >= whole.GetSize() {
-				break
-			}
-		}
-		return a.show(whole, func() { a.printDocument(string(whole.GetContent())) })
+		return a.readFile(ctx, version, args[1])
 	})
+}
+
+func (a *app) readFile(ctx context.Context, version skillVersion, path string) error {
+	whole := &skilldv1.ReadSkillFileResponse{Digest: version.digest}
+	for {
+		request := &skilldv1.ReadSkillFileRequest{
+			Skill:  version.skill,
+			Digest: whole.GetDigest(),
+			Path:   path,
+			Offset: int64(len(whole.GetContent())),
+		}
+		part, err := a.daemon.Skills.ReadSkillFile(ctx, request)
+		if err != nil {
+			return err
+		}
+		whole.Content = append(whole.Content, part.GetContent()...)
+		whole.Size, whole.Digest = part.GetSize(), part.GetDigest()
+		if len(part.GetContent()) == 0 || int64(len(whole.GetContent())) >= whole.GetSize() {
+			break
+		}
+	}
+	return a.show(whole, func() { a.printDocument(string(whole.GetContent())) })
 }
 
 func (a *app) removeCommand() *cobra.Command {

@@ -2,14 +2,10 @@ package cli
 
 import (
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/skilld/skilld/fault"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
-	"github.com/skilld/skilld/internal/filetree"
 )
 
 const digestUsage = "use the version whose `DIGEST` begins so (see skillctl history)"
@@ -27,41 +23,9 @@ func (a *app) versionCommand(
 		command.Args, command.ValidArgsFunction = takes(1, 1), a.complete(a.skillNames)
 	}
 	command.RunE = a.call(func(ctx context.Context, args []string) error {
-		whole, err := a.expandDigest(ctx, args[0], *digest)
-		if err != nil {
-			return err
-		}
-		return do(ctx, skillVersion{args[0], whole}, args)
+		return do(ctx, skillVersion{args[0], *digest}, args)
 	})
 	return command
-}
-
-// expandDigest returns the whole digest of the one version that begins as typed.
-func (a *app) expandDigest(ctx context.Context, skill, typed string) (string, error) {
-	if typed == "" {
-		return "", nil
-	}
-	start := digestPrefix + strings.TrimPrefix(strings.ToLower(typed), digestPrefix)
-	if _, err := filetree.ParseHash(start); err == nil {
-		return start, nil
-	}
-	history, err := a.daemon.Skills.ListVersions(ctx, &skilldv1.ListVersionsRequest{Skill: skill})
-	if err != nil {
-		return "", err
-	}
-	digests := namesOf(history.GetVersions(), (*skilldv1.Skill).GetDigest)
-	digests = slices.DeleteFunc(digests, func(digest string) bool { return !strings.HasPrefix(digest, start) })
-	slices.Sort(digests)
-	switch digests = slices.Compact(digests); len(digests) {
-	case 0:
-		return "", fault.New(fault.VersionNotFound,
-			"no version of %q has a digest that begins %q: see `skillctl history`", skill, typed)
-	case 1:
-		return digests[0], nil
-	default:
-		return "", fault.New(fault.ChoiceNeeded, "several versions of %q begin %q: give one of %s",
-			skill, typed, strings.Join(digests, ", "))
-	}
 }
 
 func (a *app) updateCommand() *cobra.Command {

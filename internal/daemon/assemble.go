@@ -21,6 +21,7 @@ import (
 	"github.com/skilld/skilld/internal/daemon/config"
 	"github.com/skilld/skilld/internal/egress"
 	"github.com/skilld/skilld/internal/egress/guard"
+	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/run/admission"
 	"github.com/skilld/skilld/internal/run/runner"
 	"github.com/skilld/skilld/internal/run/session"
@@ -29,7 +30,9 @@ import (
 	"github.com/skilld/skilld/internal/store/database"
 	"github.com/skilld/skilld/internal/store/runs"
 	"github.com/skilld/skilld/internal/store/secret"
+	"github.com/skilld/skilld/internal/store/tenancy"
 	"github.com/skilld/skilld/internal/store/workspace"
+	"github.com/skilld/skilld/internal/team"
 )
 
 // assemble builds the parts, each after those that it uses.
@@ -57,6 +60,12 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 	}
 	parts := &d.parts
 	if parts.Secrets, err = secret.Open(ctx, d.folder, settings.Store.Keys); err != nil {
+		return err
+	}
+	d.rules, err = team.OpenRules(ctx, tenancy.New(d.folder), settings, func(next *policy.Policy) {
+		parts.Queue.Configure(d.capacity(d.current.Load()), next.Tenants())
+	})
+	if err != nil {
 		return err
 	}
 	if parts.Skills, err = skillstore.Open(ctx, d.folder); err != nil {
@@ -105,6 +114,11 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 	})
 	if err != nil {
 		return err
+	}
+	parts.Team = &team.Manager{
+		Rules: d.rules, Catalog: parts.Catalog, Sessions: parts.Sessions, Workspaces: parts.Workspaces,
+		Secrets: parts.Secrets, Runs: parts.Runs, Audit: parts.Audit,
+		EndCalls: func(ctx context.Context, tenant string) error { return d.api.EndCallsOf(ctx, tenant) },
 	}
 	if d.api, err = grpcapi.New(d.parts); err != nil {
 		return err

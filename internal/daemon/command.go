@@ -183,9 +183,13 @@ func awaitStop(stop func() error, signals <-chan os.Signal, endGrace func()) err
 	}
 }
 
-// reload reads the configuration again, and reports the outcome in the log and the metrics.
+// reload reads the configuration again, and reports the outcome in the log, the metrics and the status.
 func reload(ctx context.Context, d *Daemon, load func() (*config.Config, error), level zap.AtomicLevel) {
 	log := d.options.Log
+	failed := func(what string, err error) {
+		d.reloadFailure.Store(new(fmt.Sprintf("at %s %s: %v", time.Now().Format(time.RFC3339), what, err)))
+		log.Error(what, zap.Error(err))
+	}
 	settings, err := load()
 	if err != nil {
 		d.telemetry.Reloaded(false)
@@ -196,15 +200,16 @@ func reload(ctx context.Context, d *Daemon, load func() (*config.Config, error),
 			Outcome: "refused",
 			Reason:  string(fault.InvalidConfig),
 		}))
-		log.Error("the configuration was not reloaded, and the old one stays in force", zap.Error(err))
+		failed("the configuration was not reloaded, and the old one stays in force", err)
 		return
 	}
 	err = errors.Join(level.UnmarshalText([]byte(settings.Log.Level)), d.Reload(ctx, settings))
 	d.telemetry.Reloaded(err == nil)
 	if err != nil {
-		log.Error("the configuration was reloaded only in part", zap.Error(err))
+		failed("the configuration was reloaded only in part", err)
 		return
 	}
+	d.reloadFailure.Store(nil)
 	log.Info("the configuration was reloaded")
 }
 

@@ -34,6 +34,7 @@ import (
 	"github.com/skilld/skilld/internal/sandbox"
 	"github.com/skilld/skilld/internal/store/audit"
 	"github.com/skilld/skilld/internal/store/database"
+	"github.com/skilld/skilld/internal/team"
 )
 
 // closeGrace is how long callers get, at a stop, to read how their calls ended.
@@ -65,6 +66,10 @@ type Daemon struct {
 	current atomic.Pointer[config.Config]
 	// credentialRoots verify the servers that get credentials. Nil means the system's.
 	credentialRoots atomic.Pointer[x509.CertPool]
+	// rules joins its policy with the stored tenants and grants.
+	rules *team.Rules
+	// reloadFailure says how the last reload failed, and is nil if it did not.
+	reloadFailure atomic.Pointer[string]
 
 	folder       *database.Folder
 	backend      sandbox.Backend
@@ -129,7 +134,7 @@ func (d *Daemon) Addresses() []config.Address { return d.addresses }
 // Failed yields the error of a listener that has stopped by itself.
 func (d *Daemon) Failed() <-chan error { return d.failed }
 
-func (d *Daemon) policy() *policy.Policy { return d.current.Load().Policy }
+func (d *Daemon) policy() *policy.Policy { return d.rules.Policy() }
 
 // Reload puts a new policy, capacity, hosts and network limits in force. Runs
 // in progress keep what they were given.
@@ -145,7 +150,7 @@ func (d *Daemon) Reload(ctx context.Context, settings *config.Config) error {
 		d.options.Log.Warn("these changes apply only after a restart", zap.Strings("keys", keys))
 	}
 	d.current.Store(settings)
-	d.parts.Queue.Configure(d.capacity(settings), settings.Policy.Tenants())
+	d.rules.Reload(settings)
 	record := audit.Record{Kind: audit.KindAdmin, Subject: "operator", Action: "Reload", Outcome: "ok"}
 	return errors.Join(
 		d.keepWarm(d.started.Pool.Min),

@@ -46,6 +46,7 @@ func (d *Daemon) Collect(ctx context.Context) (freedBytes int64, err error) {
 		return 0, err
 	}
 	defer end()
+	removalsErr := d.parts.Team.FinishRemovals(ctx)
 	skills, skillsErr := d.parts.Skills.Collect(ctx)
 	sessionsErr := d.parts.Sessions.Expire(ctx)
 	files, filesErr := d.parts.Workspaces.Collect(ctx, func(name string) time.Duration {
@@ -57,7 +58,8 @@ func (d *Daemon) Collect(ctx context.Context) (freedBytes int64, err error) {
 	})
 	environments, environmentsErr := d.environments.Collect(ctx)
 	pruneErr := errors.Join(d.parts.Runs.Prune(ctx), d.parts.Audit.Prune(ctx), d.parts.Catalog.CollectVectors(ctx))
-	return skills + files.Bytes + environments.Bytes, errors.Join(skillsErr, sessionsErr, filesErr, environmentsErr, pruneErr)
+	return skills + files.Bytes + environments.Bytes,
+		errors.Join(removalsErr, skillsErr, sessionsErr, filesErr, environmentsErr, pruneErr)
 }
 
 // Verify reads every record and stored byte, and returns a line for each problem.

@@ -56,6 +56,10 @@ func (d *Daemon) Status(ctx context.Context, caller string) grpcapi.Status {
 	if err != nil {
 		status.Problems = append(status.Problems, err.Error())
 	}
+	if failure := d.reloadFailure.Load(); failure != nil {
+		status.Warnings = append(status.Warnings, *failure)
+	}
+	status.Warnings = append(status.Warnings, d.rules.Warnings()...)
 	if status.DiskFree, err = d.diskFree(); err == nil && status.DiskFree < lowDiskBytes {
 		const nearlyFull = "the data folder's disk is nearly full: free some room, or run `skillctl admin gc`"
 		status.Warnings = append(status.Warnings, nearlyFull)

@@ -8,6 +8,7 @@
 // choose.go picks its limits, and explain.go says where each value came from. install.go checks
 // where a skill comes from. pattern.go matches sources, hostrule.go matches hosts, and binding.go
 // matches the requests that may carry a credential.
+// amend.go makes changed copies of a policy, and asks what a run would get.
 package policy
 
 import (
@@ -73,7 +74,7 @@ func (p *Policy) Tenant(name string) (*Tenant, error) {
 			"%q holds the skills that all tenants share and is not a tenant itself: name a tenant", name)
 	}
 	return nil, fault.New(fault.TenantNotFound,
-		"there is no tenant %.80q: declare it under tenants in the configuration", name)
+		"there is no tenant %.80q: make it with `skillctl tenant create`, or in the configuration", name)
 }
 
 // Owner is like Tenant, but also knows SharedOwner.

@@ -30,6 +30,7 @@ type Tenant struct {
 	OwnCode  bool
 	Packages PackageMode
 	Sessions SessionRules
+	Keep     Keep
 
 	// SkillsDirs are the absolute paths of folders that are served as they are.
 	SkillsDirs   []string
@@ -63,6 +64,9 @@ type WorkspaceRules struct {
 	Quota      int64
 	IdleExpiry time.Duration
 }
+
+// Keep says what is stored of a run beside its audit record.
+type Keep struct{ Arguments, Output bool }
 
 // SessionRules say whether a tenant has sessions, and bound them.
 type SessionRules struct {

@@ -84,7 +84,10 @@ func TestEveryMethodIsGuarded(t *testing.T) {
 	needsNoScope := func(method string) bool {
 		return !strings.HasPrefix(method, "/skilld.") || strings.Contains(method, "StatusService") || strings.Contains(method, "ToolService") && method != v1.ToolService_GetPrompt_FullMethodName
 	}
-	operatorOnly := []string{"ApproveSkill", "VerifyStore", "CollectGarbage", "Backup"}
+	operatorOnly := []string{
+		"ApproveSkill", "VerifyStore", "CollectGarbage", "Backup", "DismissNeed",
+		"CreateTenant", "UpdateTenant", "ListTenants", "RemoveTenant", "CreateGrant", "ListGrants", "RemoveGrant",
+	}
 	methods := everyMethod()
 	if len(methods) < 45 {
 		t.Fatalf("only %d methods were found", len(methods))
@@ -108,7 +111,7 @@ func TestEveryMethodIsGuarded(t *testing.T) {
 		if denied(socket, admin...) != slices.Contains(operatorOnly, method[strings.LastIndex(method, "/")+1:]) {
 			t.Errorf("%s: a tenant's admin is not treated as it should be", method)
 		}
-		isAdmin := strings.Contains(method, "AdminService")
+		isAdmin := strings.Contains(method, "AdminService") || strings.Contains(method, "TeamService")
 		if denied(socket, client.UnprivilegedKey, "true") != isAdmin {
 			t.Errorf("%s: an unprivileged call is not treated as it should be", method)
 		}

@@ -159,6 +159,7 @@ UploadSkill acme agent ok
 UploadSkill acme agent ok
 RollbackSkill acme agent ok
 RunScript acme agent exited
+Connect acme agent refused POLICY_DENIED
 RunScript acme agent refused OVER_CEILING
 StreamScript acme agent cancelled CANCELLED
 CancelRun acme operator ok

@@ -62,6 +62,7 @@ func populate(t *testing.T, d *daemon) (tokens string) {
 	expect.NoError(t, err)
 	user := d.Dial(client.Options{Token: users.Token})
 	daemontest.Prints(t, user, evalIn("", fixtureRequestID+" by a user", "true"), "")
+	populateTeam(t, d)
 	return created.Token + "\n" + users.Token
 }
 
@@ -69,6 +70,34 @@ func inSession(code string) *v1.RunScriptRequest {
 	request := eval(code)
 	request.Session = "kept"
 	return request
+}
+
+// populateTeam stores a tenant with a grant and a run that lacked a host, and removes another tenant.
+func populateTeam(t *testing.T, d *daemon) {
+	t.Helper()
+	d.skillctl(0, "tenant", "create", "gone")
+	d.skillctl(0, "tenant", "remove", "gone")
+	d.skillctl(0, "tenant", "create", "stored", "--keep")
+	stored := d.Dial(client.Options{Tenant: "stored"})
+	installEval(t, stored)
+	d.skillctl(0, "--tenant", "stored", "grant", "add", "eval", "--network", "granted.example:443")
+	daemontest.Prints(t, stored, eval("getent hosts lacked.example; echo kept"), "kept\n")
+}
+
+// checkTeam uses what populateTeam stored. It comes after a collection, which ends a need and a
+// run's output once they are old, so it looks for neither.
+func checkTeam(t *testing.T, d *daemon) {
+	t.Helper()
+	if tenants := d.skillctl(0, "tenant", "list"); strings.Contains(tenants, "gone") {
+		t.Errorf("a removed tenant is back: %s", tenants)
+	}
+	expect.Contains(t, d.skillctl(0, "--tenant", "stored", "policy", "eval"), "granted.example:443")
+	stored := d.Dial(client.Options{Tenant: "stored"})
+	runs, err := stored.Records.ListRecords(t.Context(), &v1.ListRecordsRequest{Kind: v1.RecordKind_RECORD_KIND_RUN})
+	if len(runs.GetRecords()) != 1 {
+		t.Fatalf("the stored tenant's runs are %v, error %v", runs, err)
+	}
+	expect.Contains(t, d.skillctl(0, "runs", "show", runs.Records[0].Id), "Took:", "host lacked.example")
 }
 
 // checkUser uses the token, the record and the request id that populate gave a user.
@@ -132,6 +161,7 @@ func checkPopulated(t *testing.T, d *daemon, tokens string) {
 	expect.Refused(t, upload(ctx, withToken, "forbidden", nil), fault.ScopeMissing)
 	if hasUser {
 		checkUser(t, d, usersToken)
+		checkTeam(t, d)
 		// Sessions came with the same format as users.
 		if back := daemontest.Prints(t, d.Client, inSession("cat a /tmp/b ~/c"), "1\n2\n3\n").Session; len(back.LostProcesses) != 1 {
 			t.Errorf("the session came back as %v", back)

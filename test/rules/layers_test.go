@@ -15,7 +15,7 @@ const module = "github.com/skilld/skilld/"
 var layers = [][]string{
 	{"cmd", "examples", "test"},
 	{"internal/daemon", "internal/cli"},
-	{"internal/daemon/config", "internal/api/grpcapi"},
+	{"internal/daemon/config", "internal/team", "internal/api/grpcapi"},
 	{"internal/api/mcpapi", "internal/api/toolapi", "toolkit", "internal/cli/localdir", "internal/cli/lockfile"},
 	{"client", "internal/api/filestream", "internal/api/codec", "gen"},
 	{"internal/run/runner"},
@@ -40,7 +40,7 @@ var confined = map[string][]string{
 	"golang.org/x/text/encoding": {"internal/plumbing/textfile"},
 	// Callers' programs get to these through the client alone, and so cannot skip authentication or quotas.
 	module + "internal/run/runner": {"internal/api/grpcapi", "internal/daemon"},
-	module + "internal/catalog":    {"internal/run/runner", "internal/api/grpcapi", "internal/daemon"},
+	module + "internal/catalog":    {"internal/run/runner", "internal/team", "internal/api/grpcapi", "internal/daemon"},
 }
 
 func beneath(name, root string) bool { return name == root || strings.HasPrefix(name, root+"/") }

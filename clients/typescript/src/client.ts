@@ -6,6 +6,7 @@ import { RecordService } from "./gen/skilld/v1/record_service_pb.js";
 import { SessionService } from "./gen/skilld/v1/session_service_pb.js";
 import { SkillService } from "./gen/skilld/v1/skill_service_pb.js";
 import { StatusService } from "./gen/skilld/v1/status_service_pb.js";
+import { TeamService } from "./gen/skilld/v1/team_service_pb.js";
 import { ToolService } from "./gen/skilld/v1/tool_service_pb.js";
 import { WorkspaceService } from "./gen/skilld/v1/workspace_service_pb.js";
 
@@ -22,6 +23,7 @@ export class Client implements Disposable {
   readonly records: Service<typeof RecordService>;
   readonly status: Service<typeof StatusService>;
   readonly admin: Service<typeof AdminService>;
+  readonly team: Service<typeof TeamService>;
   readonly #connection: Connection;
 
   constructor(options: ClientOptions = {}) {
@@ -35,6 +37,7 @@ export class Client implements Disposable {
     this.records = createClient(RecordService, transport);
     this.status = createClient(StatusService, transport);
     this.admin = createClient(AdminService, transport);
+    this.team = createClient(TeamService, transport);
   }
 
   /** Returns the files of the workspace that has a name, and of the session that has it too. */

@@ -863,6 +863,192 @@ func (x *Review) GetSkill() *Skill {
 	return nil
 }
 
+type DiffReviewRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Skill         string                 `protobuf:"bytes,1,opt,name=skill,proto3" json:"skill,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiffReviewRequest) Reset() {
+	*x = DiffReviewRequest{}
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiffReviewRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiffReviewRequest) ProtoMessage() {}
+
+func (x *DiffReviewRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiffReviewRequest.ProtoReflect.Descriptor instead.
+func (*DiffReviewRequest) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *DiffReviewRequest) GetSkill() string {
+	if x != nil {
+		return x.Skill
+	}
+	return ""
+}
+
+type DiffReviewResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The waiting version, and the current one if there is one.
+	Skill   *Skill `protobuf:"bytes,1,opt,name=skill,proto3" json:"skill,omitempty"`
+	Current *Skill `protobuf:"bytes,2,opt,name=current,proto3" json:"current,omitempty"`
+	// In order of path.
+	Files []*FileDiff `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty"`
+	// How many more files differ than fit.
+	UnlistedFiles int32 `protobuf:"varint,4,opt,name=unlisted_files,json=unlistedFiles,proto3" json:"unlisted_files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiffReviewResponse) Reset() {
+	*x = DiffReviewResponse{}
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiffReviewResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiffReviewResponse) ProtoMessage() {}
+
+func (x *DiffReviewResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiffReviewResponse.ProtoReflect.Descriptor instead.
+func (*DiffReviewResponse) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *DiffReviewResponse) GetSkill() *Skill {
+	if x != nil {
+		return x.Skill
+	}
+	return nil
+}
+
+func (x *DiffReviewResponse) GetCurrent() *Skill {
+	if x != nil {
+		return x.Current
+	}
+	return nil
+}
+
+func (x *DiffReviewResponse) GetFiles() []*FileDiff {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *DiffReviewResponse) GetUnlistedFiles() int32 {
+	if x != nil {
+		return x.UnlistedFiles
+	}
+	return 0
+}
+
+type FileDiff struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// "added", "removed" or "changed", and any change of mode or of a link's target.
+	Change string `protobuf:"bytes,2,opt,name=change,proto3" json:"change,omitempty"`
+	// A unified diff, in which an invisible character is written like <U+202E>.
+	Diff string `protobuf:"bytes,3,opt,name=diff,proto3" json:"diff,omitempty"`
+	// Why the bytes differ and there is no diff, if so.
+	Omitted       string `protobuf:"bytes,4,opt,name=omitted,proto3" json:"omitted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FileDiff) Reset() {
+	*x = FileDiff{}
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FileDiff) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FileDiff) ProtoMessage() {}
+
+func (x *FileDiff) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FileDiff.ProtoReflect.Descriptor instead.
+func (*FileDiff) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *FileDiff) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *FileDiff) GetChange() string {
+	if x != nil {
+		return x.Change
+	}
+	return ""
+}
+
+func (x *FileDiff) GetDiff() string {
+	if x != nil {
+		return x.Diff
+	}
+	return ""
+}
+
+func (x *FileDiff) GetOmitted() string {
+	if x != nil {
+		return x.Omitted
+	}
+	return ""
+}
+
 type ApproveSkillRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Skill string                 `protobuf:"bytes,1,opt,name=skill,proto3" json:"skill,omitempty"`
@@ -874,7 +1060,7 @@ type ApproveSkillRequest struct {
 
 func (x *ApproveSkillRequest) Reset() {
 	*x = ApproveSkillRequest{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[17]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -886,7 +1072,7 @@ func (x *ApproveSkillRequest) String() string {
 func (*ApproveSkillRequest) ProtoMessage() {}
 
 func (x *ApproveSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[17]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -899,7 +1085,7 @@ func (x *ApproveSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApproveSkillRequest.ProtoReflect.Descriptor instead.
 func (*ApproveSkillRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{17}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ApproveSkillRequest) GetSkill() string {
@@ -925,7 +1111,7 @@ type ApproveSkillResponse struct {
 
 func (x *ApproveSkillResponse) Reset() {
 	*x = ApproveSkillResponse{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[18]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -937,7 +1123,7 @@ func (x *ApproveSkillResponse) String() string {
 func (*ApproveSkillResponse) ProtoMessage() {}
 
 func (x *ApproveSkillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[18]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -950,7 +1136,7 @@ func (x *ApproveSkillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApproveSkillResponse.ProtoReflect.Descriptor instead.
 func (*ApproveSkillResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{18}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ApproveSkillResponse) GetSkill() *Skill {
@@ -971,7 +1157,7 @@ type RejectSkillRequest struct {
 
 func (x *RejectSkillRequest) Reset() {
 	*x = RejectSkillRequest{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[19]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -983,7 +1169,7 @@ func (x *RejectSkillRequest) String() string {
 func (*RejectSkillRequest) ProtoMessage() {}
 
 func (x *RejectSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[19]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -996,7 +1182,7 @@ func (x *RejectSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RejectSkillRequest.ProtoReflect.Descriptor instead.
 func (*RejectSkillRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{19}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RejectSkillRequest) GetSkill() string {
@@ -1021,7 +1207,7 @@ type RejectSkillResponse struct {
 
 func (x *RejectSkillResponse) Reset() {
 	*x = RejectSkillResponse{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[20]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1219,7 @@ func (x *RejectSkillResponse) String() string {
 func (*RejectSkillResponse) ProtoMessage() {}
 
 func (x *RejectSkillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[20]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1232,7 @@ func (x *RejectSkillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RejectSkillResponse.ProtoReflect.Descriptor instead.
 func (*RejectSkillResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{20}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{23}
 }
 
 type VerifyStoreRequest struct {
@@ -1057,7 +1243,7 @@ type VerifyStoreRequest struct {
 
 func (x *VerifyStoreRequest) Reset() {
 	*x = VerifyStoreRequest{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[21]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1069,7 +1255,7 @@ func (x *VerifyStoreRequest) String() string {
 func (*VerifyStoreRequest) ProtoMessage() {}
 
 func (x *VerifyStoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[21]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1082,7 +1268,7 @@ func (x *VerifyStoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyStoreRequest.ProtoReflect.Descriptor instead.
 func (*VerifyStoreRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{21}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{24}
 }
 
 type VerifyStoreResponse struct {
@@ -1095,7 +1281,7 @@ type VerifyStoreResponse struct {
 
 func (x *VerifyStoreResponse) Reset() {
 	*x = VerifyStoreResponse{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[22]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1107,7 +1293,7 @@ func (x *VerifyStoreResponse) String() string {
 func (*VerifyStoreResponse) ProtoMessage() {}
 
 func (x *VerifyStoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[22]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1120,7 +1306,7 @@ func (x *VerifyStoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyStoreResponse.ProtoReflect.Descriptor instead.
 func (*VerifyStoreResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{22}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *VerifyStoreResponse) GetProblems() []string {
@@ -1138,7 +1324,7 @@ type CollectGarbageRequest struct {
 
 func (x *CollectGarbageRequest) Reset() {
 	*x = CollectGarbageRequest{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[23]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1336,7 @@ func (x *CollectGarbageRequest) String() string {
 func (*CollectGarbageRequest) ProtoMessage() {}
 
 func (x *CollectGarbageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[23]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1349,7 @@ func (x *CollectGarbageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectGarbageRequest.ProtoReflect.Descriptor instead.
 func (*CollectGarbageRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{23}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{26}
 }
 
 type CollectGarbageResponse struct {
@@ -1175,7 +1361,7 @@ type CollectGarbageResponse struct {
 
 func (x *CollectGarbageResponse) Reset() {
 	*x = CollectGarbageResponse{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[24]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1187,7 +1373,7 @@ func (x *CollectGarbageResponse) String() string {
 func (*CollectGarbageResponse) ProtoMessage() {}
 
 func (x *CollectGarbageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[24]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1200,7 +1386,7 @@ func (x *CollectGarbageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectGarbageResponse.ProtoReflect.Descriptor instead.
 func (*CollectGarbageResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{24}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CollectGarbageResponse) GetFreedBytes() int64 {
@@ -1218,7 +1404,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[25]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1230,7 +1416,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[25]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1243,7 +1429,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{25}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{28}
 }
 
 type BackupResponse struct {
@@ -1255,7 +1441,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[26]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1453,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[26]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1466,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{26}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *BackupResponse) GetData() []byte {
@@ -1344,7 +1530,19 @@ const file_skilld_v1_admin_service_proto_rawDesc = "" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"H\n" +
 	"\x06Review\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12&\n" +
-	"\x05skill\x18\x02 \x01(\v2\x10.skilld.v1.SkillR\x05skill\"C\n" +
+	"\x05skill\x18\x02 \x01(\v2\x10.skilld.v1.SkillR\x05skill\")\n" +
+	"\x11DiffReviewRequest\x12\x14\n" +
+	"\x05skill\x18\x01 \x01(\tR\x05skill\"\xba\x01\n" +
+	"\x12DiffReviewResponse\x12&\n" +
+	"\x05skill\x18\x01 \x01(\v2\x10.skilld.v1.SkillR\x05skill\x12*\n" +
+	"\acurrent\x18\x02 \x01(\v2\x10.skilld.v1.SkillR\acurrent\x12)\n" +
+	"\x05files\x18\x03 \x03(\v2\x13.skilld.v1.FileDiffR\x05files\x12%\n" +
+	"\x0eunlisted_files\x18\x04 \x01(\x05R\runlistedFiles\"d\n" +
+	"\bFileDiff\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
+	"\x06change\x18\x02 \x01(\tR\x06change\x12\x12\n" +
+	"\x04diff\x18\x03 \x01(\tR\x04diff\x12\x18\n" +
+	"\aomitted\x18\x04 \x01(\tR\aomitted\"C\n" +
 	"\x13ApproveSkillRequest\x12\x14\n" +
 	"\x05skill\x18\x01 \x01(\tR\x05skill\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\">\n" +
@@ -1363,7 +1561,7 @@ const file_skilld_v1_admin_service_proto_rawDesc = "" +
 	"freedBytes\"\x0f\n" +
 	"\rBackupRequest\"$\n" +
 	"\x0eBackupResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data2\xaf\a\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data2\xfa\a\n" +
 	"\fAdminService\x12L\n" +
 	"\vCreateToken\x12\x1d.skilld.v1.CreateTokenRequest\x1a\x1e.skilld.v1.CreateTokenResponse\x12I\n" +
 	"\n" +
@@ -1372,7 +1570,9 @@ const file_skilld_v1_admin_service_proto_rawDesc = "" +
 	"\tSetSecret\x12\x1b.skilld.v1.SetSecretRequest\x1a\x1c.skilld.v1.SetSecretResponse\x12L\n" +
 	"\vListSecrets\x12\x1d.skilld.v1.ListSecretsRequest\x1a\x1e.skilld.v1.ListSecretsResponse\x12O\n" +
 	"\fRemoveSecret\x12\x1e.skilld.v1.RemoveSecretRequest\x1a\x1f.skilld.v1.RemoveSecretResponse\x12L\n" +
-	"\vListReviews\x12\x1d.skilld.v1.ListReviewsRequest\x1a\x1e.skilld.v1.ListReviewsResponse\x12O\n" +
+	"\vListReviews\x12\x1d.skilld.v1.ListReviewsRequest\x1a\x1e.skilld.v1.ListReviewsResponse\x12I\n" +
+	"\n" +
+	"DiffReview\x12\x1c.skilld.v1.DiffReviewRequest\x1a\x1d.skilld.v1.DiffReviewResponse\x12O\n" +
 	"\fApproveSkill\x12\x1e.skilld.v1.ApproveSkillRequest\x1a\x1f.skilld.v1.ApproveSkillResponse\x12L\n" +
 	"\vRejectSkill\x12\x1d.skilld.v1.RejectSkillRequest\x1a\x1e.skilld.v1.RejectSkillResponse\x12L\n" +
 	"\vVerifyStore\x12\x1d.skilld.v1.VerifyStoreRequest\x1a\x1e.skilld.v1.VerifyStoreResponse\x12U\n" +
@@ -1391,7 +1591,7 @@ func file_skilld_v1_admin_service_proto_rawDescGZIP() []byte {
 	return file_skilld_v1_admin_service_proto_rawDescData
 }
 
-var file_skilld_v1_admin_service_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_skilld_v1_admin_service_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_skilld_v1_admin_service_proto_goTypes = []any{
 	(*TokenInfo)(nil),              // 0: skilld.v1.TokenInfo
 	(*CreateTokenRequest)(nil),     // 1: skilld.v1.CreateTokenRequest
@@ -1410,60 +1610,68 @@ var file_skilld_v1_admin_service_proto_goTypes = []any{
 	(*ListReviewsRequest)(nil),     // 14: skilld.v1.ListReviewsRequest
 	(*ListReviewsResponse)(nil),    // 15: skilld.v1.ListReviewsResponse
 	(*Review)(nil),                 // 16: skilld.v1.Review
-	(*ApproveSkillRequest)(nil),    // 17: skilld.v1.ApproveSkillRequest
-	(*ApproveSkillResponse)(nil),   // 18: skilld.v1.ApproveSkillResponse
-	(*RejectSkillRequest)(nil),     // 19: skilld.v1.RejectSkillRequest
-	(*RejectSkillResponse)(nil),    // 20: skilld.v1.RejectSkillResponse
-	(*VerifyStoreRequest)(nil),     // 21: skilld.v1.VerifyStoreRequest
-	(*VerifyStoreResponse)(nil),    // 22: skilld.v1.VerifyStoreResponse
-	(*CollectGarbageRequest)(nil),  // 23: skilld.v1.CollectGarbageRequest
-	(*CollectGarbageResponse)(nil), // 24: skilld.v1.CollectGarbageResponse
-	(*BackupRequest)(nil),          // 25: skilld.v1.BackupRequest
-	(*BackupResponse)(nil),         // 26: skilld.v1.BackupResponse
-	(*timestamppb.Timestamp)(nil),  // 27: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 28: google.protobuf.Duration
-	(*Skill)(nil),                  // 29: skilld.v1.Skill
+	(*DiffReviewRequest)(nil),      // 17: skilld.v1.DiffReviewRequest
+	(*DiffReviewResponse)(nil),     // 18: skilld.v1.DiffReviewResponse
+	(*FileDiff)(nil),               // 19: skilld.v1.FileDiff
+	(*ApproveSkillRequest)(nil),    // 20: skilld.v1.ApproveSkillRequest
+	(*ApproveSkillResponse)(nil),   // 21: skilld.v1.ApproveSkillResponse
+	(*RejectSkillRequest)(nil),     // 22: skilld.v1.RejectSkillRequest
+	(*RejectSkillResponse)(nil),    // 23: skilld.v1.RejectSkillResponse
+	(*VerifyStoreRequest)(nil),     // 24: skilld.v1.VerifyStoreRequest
+	(*VerifyStoreResponse)(nil),    // 25: skilld.v1.VerifyStoreResponse
+	(*CollectGarbageRequest)(nil),  // 26: skilld.v1.CollectGarbageRequest
+	(*CollectGarbageResponse)(nil), // 27: skilld.v1.CollectGarbageResponse
+	(*BackupRequest)(nil),          // 28: skilld.v1.BackupRequest
+	(*BackupResponse)(nil),         // 29: skilld.v1.BackupResponse
+	(*timestamppb.Timestamp)(nil),  // 30: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 31: google.protobuf.Duration
+	(*Skill)(nil),                  // 32: skilld.v1.Skill
 }
 var file_skilld_v1_admin_service_proto_depIdxs = []int32{
-	27, // 0: skilld.v1.TokenInfo.create_time:type_name -> google.protobuf.Timestamp
-	27, // 1: skilld.v1.TokenInfo.expire_time:type_name -> google.protobuf.Timestamp
-	28, // 2: skilld.v1.CreateTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	30, // 0: skilld.v1.TokenInfo.create_time:type_name -> google.protobuf.Timestamp
+	30, // 1: skilld.v1.TokenInfo.expire_time:type_name -> google.protobuf.Timestamp
+	31, // 2: skilld.v1.CreateTokenRequest.lifetime:type_name -> google.protobuf.Duration
 	0,  // 3: skilld.v1.CreateTokenResponse.info:type_name -> skilld.v1.TokenInfo
 	0,  // 4: skilld.v1.ListTokensResponse.tokens:type_name -> skilld.v1.TokenInfo
 	11, // 5: skilld.v1.ListSecretsResponse.secrets:type_name -> skilld.v1.SecretInfo
-	27, // 6: skilld.v1.SecretInfo.update_time:type_name -> google.protobuf.Timestamp
+	30, // 6: skilld.v1.SecretInfo.update_time:type_name -> google.protobuf.Timestamp
 	16, // 7: skilld.v1.ListReviewsResponse.reviews:type_name -> skilld.v1.Review
-	29, // 8: skilld.v1.Review.skill:type_name -> skilld.v1.Skill
-	29, // 9: skilld.v1.ApproveSkillResponse.skill:type_name -> skilld.v1.Skill
-	1,  // 10: skilld.v1.AdminService.CreateToken:input_type -> skilld.v1.CreateTokenRequest
-	3,  // 11: skilld.v1.AdminService.ListTokens:input_type -> skilld.v1.ListTokensRequest
-	5,  // 12: skilld.v1.AdminService.RevokeToken:input_type -> skilld.v1.RevokeTokenRequest
-	7,  // 13: skilld.v1.AdminService.SetSecret:input_type -> skilld.v1.SetSecretRequest
-	9,  // 14: skilld.v1.AdminService.ListSecrets:input_type -> skilld.v1.ListSecretsRequest
-	12, // 15: skilld.v1.AdminService.RemoveSecret:input_type -> skilld.v1.RemoveSecretRequest
-	14, // 16: skilld.v1.AdminService.ListReviews:input_type -> skilld.v1.ListReviewsRequest
-	17, // 17: skilld.v1.AdminService.ApproveSkill:input_type -> skilld.v1.ApproveSkillRequest
-	19, // 18: skilld.v1.AdminService.RejectSkill:input_type -> skilld.v1.RejectSkillRequest
-	21, // 19: skilld.v1.AdminService.VerifyStore:input_type -> skilld.v1.VerifyStoreRequest
-	23, // 20: skilld.v1.AdminService.CollectGarbage:input_type -> skilld.v1.CollectGarbageRequest
-	25, // 21: skilld.v1.AdminService.Backup:input_type -> skilld.v1.BackupRequest
-	2,  // 22: skilld.v1.AdminService.CreateToken:output_type -> skilld.v1.CreateTokenResponse
-	4,  // 23: skilld.v1.AdminService.ListTokens:output_type -> skilld.v1.ListTokensResponse
-	6,  // 24: skilld.v1.AdminService.RevokeToken:output_type -> skilld.v1.RevokeTokenResponse
-	8,  // 25: skilld.v1.AdminService.SetSecret:output_type -> skilld.v1.SetSecretResponse
-	10, // 26: skilld.v1.AdminService.ListSecrets:output_type -> skilld.v1.ListSecretsResponse
-	13, // 27: skilld.v1.AdminService.RemoveSecret:output_type -> skilld.v1.RemoveSecretResponse
-	15, // 28: skilld.v1.AdminService.ListReviews:output_type -> skilld.v1.ListReviewsResponse
-	18, // 29: skilld.v1.AdminService.ApproveSkill:output_type -> skilld.v1.ApproveSkillResponse
-	20, // 30: skilld.v1.AdminService.RejectSkill:output_type -> skilld.v1.RejectSkillResponse
-	22, // 31: skilld.v1.AdminService.VerifyStore:output_type -> skilld.v1.VerifyStoreResponse
-	24, // 32: skilld.v1.AdminService.CollectGarbage:output_type -> skilld.v1.CollectGarbageResponse
-	26, // 33: skilld.v1.AdminService.Backup:output_type -> skilld.v1.BackupResponse
-	22, // [22:34] is the sub-list for method output_type
-	10, // [10:22] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	32, // 8: skilld.v1.Review.skill:type_name -> skilld.v1.Skill
+	32, // 9: skilld.v1.DiffReviewResponse.skill:type_name -> skilld.v1.Skill
+	32, // 10: skilld.v1.DiffReviewResponse.current:type_name -> skilld.v1.Skill
+	19, // 11: skilld.v1.DiffReviewResponse.files:type_name -> skilld.v1.FileDiff
+	32, // 12: skilld.v1.ApproveSkillResponse.skill:type_name -> skilld.v1.Skill
+	1,  // 13: skilld.v1.AdminService.CreateToken:input_type -> skilld.v1.CreateTokenRequest
+	3,  // 14: skilld.v1.AdminService.ListTokens:input_type -> skilld.v1.ListTokensRequest
+	5,  // 15: skilld.v1.AdminService.RevokeToken:input_type -> skilld.v1.RevokeTokenRequest
+	7,  // 16: skilld.v1.AdminService.SetSecret:input_type -> skilld.v1.SetSecretRequest
+	9,  // 17: skilld.v1.AdminService.ListSecrets:input_type -> skilld.v1.ListSecretsRequest
+	12, // 18: skilld.v1.AdminService.RemoveSecret:input_type -> skilld.v1.RemoveSecretRequest
+	14, // 19: skilld.v1.AdminService.ListReviews:input_type -> skilld.v1.ListReviewsRequest
+	17, // 20: skilld.v1.AdminService.DiffReview:input_type -> skilld.v1.DiffReviewRequest
+	20, // 21: skilld.v1.AdminService.ApproveSkill:input_type -> skilld.v1.ApproveSkillRequest
+	22, // 22: skilld.v1.AdminService.RejectSkill:input_type -> skilld.v1.RejectSkillRequest
+	24, // 23: skilld.v1.AdminService.VerifyStore:input_type -> skilld.v1.VerifyStoreRequest
+	26, // 24: skilld.v1.AdminService.CollectGarbage:input_type -> skilld.v1.CollectGarbageRequest
+	28, // 25: skilld.v1.AdminService.Backup:input_type -> skilld.v1.BackupRequest
+	2,  // 26: skilld.v1.AdminService.CreateToken:output_type -> skilld.v1.CreateTokenResponse
+	4,  // 27: skilld.v1.AdminService.ListTokens:output_type -> skilld.v1.ListTokensResponse
+	6,  // 28: skilld.v1.AdminService.RevokeToken:output_type -> skilld.v1.RevokeTokenResponse
+	8,  // 29: skilld.v1.AdminService.SetSecret:output_type -> skilld.v1.SetSecretResponse
+	10, // 30: skilld.v1.AdminService.ListSecrets:output_type -> skilld.v1.ListSecretsResponse
+	13, // 31: skilld.v1.AdminService.RemoveSecret:output_type -> skilld.v1.RemoveSecretResponse
+	15, // 32: skilld.v1.AdminService.ListReviews:output_type -> skilld.v1.ListReviewsResponse
+	18, // 33: skilld.v1.AdminService.DiffReview:output_type -> skilld.v1.DiffReviewResponse
+	21, // 34: skilld.v1.AdminService.ApproveSkill:output_type -> skilld.v1.ApproveSkillResponse
+	23, // 35: skilld.v1.AdminService.RejectSkill:output_type -> skilld.v1.RejectSkillResponse
+	25, // 36: skilld.v1.AdminService.VerifyStore:output_type -> skilld.v1.VerifyStoreResponse
+	27, // 37: skilld.v1.AdminService.CollectGarbage:output_type -> skilld.v1.CollectGarbageResponse
+	29, // 38: skilld.v1.AdminService.Backup:output_type -> skilld.v1.BackupResponse
+	26, // [26:39] is the sub-list for method output_type
+	13, // [13:26] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_skilld_v1_admin_service_proto_init() }
@@ -1479,7 +1687,7 @@ func file_skilld_v1_admin_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skilld_v1_admin_service_proto_rawDesc), len(file_skilld_v1_admin_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

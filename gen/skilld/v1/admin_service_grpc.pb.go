@@ -26,6 +26,7 @@ const (
 	AdminService_ListSecrets_FullMethodName    = "/skilld.v1.AdminService/ListSecrets"
 	AdminService_RemoveSecret_FullMethodName   = "/skilld.v1.AdminService/RemoveSecret"
 	AdminService_ListReviews_FullMethodName    = "/skilld.v1.AdminService/ListReviews"
+	AdminService_DiffReview_FullMethodName     = "/skilld.v1.AdminService/DiffReview"
 	AdminService_ApproveSkill_FullMethodName   = "/skilld.v1.AdminService/ApproveSkill"
 	AdminService_RejectSkill_FullMethodName    = "/skilld.v1.AdminService/RejectSkill"
 	AdminService_VerifyStore_FullMethodName    = "/skilld.v1.AdminService/VerifyStore"
@@ -59,6 +60,10 @@ type AdminServiceClient interface {
 	RemoveSecret(ctx context.Context, in *RemoveSecretRequest, opts ...grpc.CallOption) (*RemoveSecretResponse, error)
 	// Lists the versions that wait for review. Scope: admin.
 	ListReviews(ctx context.Context, in *ListReviewsRequest, opts ...grpc.CallOption) (*ListReviewsResponse, error)
+	// Compares the version that waits for review with the current one, or with
+	// nothing if there is none. Scope: admin, with which ReadSkillFile and
+	// ExportSkill read that version too. Reasons: SKILL_NOT_FOUND, VERSION_NOT_FOUND.
+	DiffReview(ctx context.Context, in *DiffReviewRequest, opts ...grpc.CallOption) (*DiffReviewResponse, error)
 	// Makes a waiting version the current one. Operator only.
 	// Reasons: SKILL_NOT_FOUND, VERSION_NOT_FOUND.
 	ApproveSkill(ctx context.Context, in *ApproveSkillRequest, opts ...grpc.CallOption) (*ApproveSkillResponse, error)
@@ -152,6 +157,16 @@ func (c *adminServiceClient) ListReviews(ctx context.Context, in *ListReviewsReq
 	return out, nil
 }
 
+func (c *adminServiceClient) DiffReview(ctx context.Context, in *DiffReviewRequest, opts ...grpc.CallOption) (*DiffReviewResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DiffReviewResponse)
+	err := c.cc.Invoke(ctx, AdminService_DiffReview_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) ApproveSkill(ctx context.Context, in *ApproveSkillRequest, opts ...grpc.CallOption) (*ApproveSkillResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ApproveSkillResponse)
@@ -237,6 +252,10 @@ type AdminServiceServer interface {
 	RemoveSecret(context.Context, *RemoveSecretRequest) (*RemoveSecretResponse, error)
 	// Lists the versions that wait for review. Scope: admin.
 	ListReviews(context.Context, *ListReviewsRequest) (*ListReviewsResponse, error)
+	// Compares the version that waits for review with the current one, or with
+	// nothing if there is none. Scope: admin, with which ReadSkillFile and
+	// ExportSkill read that version too. Reasons: SKILL_NOT_FOUND, VERSION_NOT_FOUND.
+	DiffReview(context.Context, *DiffReviewRequest) (*DiffReviewResponse, error)
 	// Makes a waiting version the current one. Operator only.
 	// Reasons: SKILL_NOT_FOUND, VERSION_NOT_FOUND.
 	ApproveSkill(context.Context, *ApproveSkillRequest) (*ApproveSkillResponse, error)
@@ -280,6 +299,9 @@ func (UnimplementedAdminServiceServer) RemoveSecret(context.Context, *RemoveSecr
 }
 func (UnimplementedAdminServiceServer) ListReviews(context.Context, *ListReviewsRequest) (*ListReviewsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListReviews not implemented")
+}
+func (UnimplementedAdminServiceServer) DiffReview(context.Context, *DiffReviewRequest) (*DiffReviewResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DiffReview not implemented")
 }
 func (UnimplementedAdminServiceServer) ApproveSkill(context.Context, *ApproveSkillRequest) (*ApproveSkillResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ApproveSkill not implemented")
@@ -443,6 +465,24 @@ func _AdminService_ListReviews_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_DiffReview_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DiffReviewRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).DiffReview(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_DiffReview_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).DiffReview(ctx, req.(*DiffReviewRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_ApproveSkill_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ApproveSkillRequest)
 	if err := dec(in); err != nil {
@@ -560,6 +600,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListReviews",
 			Handler:    _AdminService_ListReviews_Handler,
+		},
+		{
+			MethodName: "DiffReview",
+			Handler:    _AdminService_DiffReview_Handler,
 		},
 		{
 			MethodName: "ApproveSkill",

@@ -460,6 +460,329 @@ func (x *ListRecordsResponse) GetNextPageToken() string {
 	return ""
 }
 
+type FollowRecordsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its `page_size` says how many past records to send. It cannot have `live`, `until` or `page_token`.
+	Filter        *ListRecordsRequest `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FollowRecordsRequest) Reset() {
+	*x = FollowRecordsRequest{}
+	mi := &file_skilld_v1_record_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FollowRecordsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FollowRecordsRequest) ProtoMessage() {}
+
+func (x *FollowRecordsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_record_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FollowRecordsRequest.ProtoReflect.Descriptor instead.
+func (*FollowRecordsRequest) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *FollowRecordsRequest) GetFilter() *ListRecordsRequest {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+type FollowRecordsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first. Only the first message can have none.
+	Records       []*Record `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FollowRecordsResponse) Reset() {
+	*x = FollowRecordsResponse{}
+	mi := &file_skilld_v1_record_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FollowRecordsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FollowRecordsResponse) ProtoMessage() {}
+
+func (x *FollowRecordsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_record_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FollowRecordsResponse.ProtoReflect.Descriptor instead.
+func (*FollowRecordsResponse) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *FollowRecordsResponse) GetRecords() []*Record {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+type GetRunRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RunId         string                 `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRunRequest) Reset() {
+	*x = GetRunRequest{}
+	mi := &file_skilld_v1_record_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRunRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRunRequest) ProtoMessage() {}
+
+func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_record_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRunRequest.ProtoReflect.Descriptor instead.
+func (*GetRunRequest) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *GetRunRequest) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+// A run that has not ended, or was interrupted, has only its record.
+type GetRunResponse struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Record    *Record                `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
+	Timings   *Timings               `protobuf:"bytes,2,opt,name=timings,proto3" json:"timings,omitempty"`
+	Warm      bool                   `protobuf:"varint,3,opt,name=warm,proto3" json:"warm,omitempty"`
+	Session   string                 `protobuf:"bytes,4,opt,name=session,proto3" json:"session,omitempty"`
+	Workspace string                 `protobuf:"bytes,5,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Signal    string                 `protobuf:"bytes,6,opt,name=signal,proto3" json:"signal,omitempty"`
+	// The first paths of each list, and how many more there were in both.
+	ChangedPaths  []string `protobuf:"bytes,7,rep,name=changed_paths,json=changedPaths,proto3" json:"changed_paths,omitempty"`
+	DeletedPaths  []string `protobuf:"bytes,8,rep,name=deleted_paths,json=deletedPaths,proto3" json:"deleted_paths,omitempty"`
+	UnlistedPaths int32    `protobuf:"varint,9,opt,name=unlisted_paths,json=unlistedPaths,proto3" json:"unlisted_paths,omitempty"`
+	// Each is a kind and a name, as in NeedEntry.
+	Lacked []string `protobuf:"bytes,10,rep,name=lacked,proto3" json:"lacked,omitempty"`
+	// Set where the tenant has `keep`, for its newest 1,000 runs and 7 days.
+	Transcript    *Transcript `protobuf:"bytes,11,opt,name=transcript,proto3" json:"transcript,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRunResponse) Reset() {
+	*x = GetRunResponse{}
+	mi := &file_skilld_v1_record_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRunResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRunResponse) ProtoMessage() {}
+
+func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_record_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRunResponse.ProtoReflect.Descriptor instead.
+func (*GetRunResponse) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *GetRunResponse) GetRecord() *Record {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
+func (x *GetRunResponse) GetTimings() *Timings {
+	if x != nil {
+		return x.Timings
+	}
+	return nil
+}
+
+func (x *GetRunResponse) GetWarm() bool {
+	if x != nil {
+		return x.Warm
+	}
+	return false
+}
+
+func (x *GetRunResponse) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+func (x *GetRunResponse) GetWorkspace() string {
+	if x != nil {
+		return x.Workspace
+	}
+	return ""
+}
+
+func (x *GetRunResponse) GetSignal() string {
+	if x != nil {
+		return x.Signal
+	}
+	return ""
+}
+
+func (x *GetRunResponse) GetChangedPaths() []string {
+	if x != nil {
+		return x.ChangedPaths
+	}
+	return nil
+}
+
+func (x *GetRunResponse) GetDeletedPaths() []string {
+	if x != nil {
+		return x.DeletedPaths
+	}
+	return nil
+}
+
+func (x *GetRunResponse) GetUnlistedPaths() int32 {
+	if x != nil {
+		return x.UnlistedPaths
+	}
+	return 0
+}
+
+func (x *GetRunResponse) GetLacked() []string {
+	if x != nil {
+		return x.Lacked
+	}
+	return nil
+}
+
+func (x *GetRunResponse) GetTranscript() *Transcript {
+	if x != nil {
+		return x.Transcript
+	}
+	return nil
+}
+
+// The start of a run's arguments and the end of its output, 4 KiB of each, with the tenant's secrets masked.
+type Transcript struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Args          []string               `protobuf:"bytes,1,rep,name=args,proto3" json:"args,omitempty"`
+	Stdout        string                 `protobuf:"bytes,2,opt,name=stdout,proto3" json:"stdout,omitempty"`
+	Stderr        string                 `protobuf:"bytes,3,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Transcript) Reset() {
+	*x = Transcript{}
+	mi := &file_skilld_v1_record_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transcript) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transcript) ProtoMessage() {}
+
+func (x *Transcript) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_record_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transcript.ProtoReflect.Descriptor instead.
+func (*Transcript) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Transcript) GetArgs() []string {
+	if x != nil {
+		return x.Args
+	}
+	return nil
+}
+
+func (x *Transcript) GetStdout() string {
+	if x != nil {
+		return x.Stdout
+	}
+	return ""
+}
+
+func (x *Transcript) GetStderr() string {
+	if x != nil {
+		return x.Stderr
+	}
+	return ""
+}
+
 type CancelRunRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	RunId         string                 `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
@@ -469,7 +792,7 @@ type CancelRunRequest struct {
 
 func (x *CancelRunRequest) Reset() {
 	*x = CancelRunRequest{}
-	mi := &file_skilld_v1_record_service_proto_msgTypes[3]
+	mi := &file_skilld_v1_record_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -481,7 +804,7 @@ func (x *CancelRunRequest) String() string {
 func (*CancelRunRequest) ProtoMessage() {}
 
 func (x *CancelRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_record_service_proto_msgTypes[3]
+	mi := &file_skilld_v1_record_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -494,7 +817,7 @@ func (x *CancelRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRunRequest.ProtoReflect.Descriptor instead.
 func (*CancelRunRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{3}
+	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CancelRunRequest) GetRunId() string {
@@ -512,7 +835,7 @@ type CancelRunResponse struct {
 
 func (x *CancelRunResponse) Reset() {
 	*x = CancelRunResponse{}
-	mi := &file_skilld_v1_record_service_proto_msgTypes[4]
+	mi := &file_skilld_v1_record_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +847,7 @@ func (x *CancelRunResponse) String() string {
 func (*CancelRunResponse) ProtoMessage() {}
 
 func (x *CancelRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_record_service_proto_msgTypes[4]
+	mi := &file_skilld_v1_record_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +860,7 @@ func (x *CancelRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRunResponse.ProtoReflect.Descriptor instead.
 func (*CancelRunResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{4}
+	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{9}
 }
 
 type GetUsageRequest struct {
@@ -552,7 +875,7 @@ type GetUsageRequest struct {
 
 func (x *GetUsageRequest) Reset() {
 	*x = GetUsageRequest{}
-	mi := &file_skilld_v1_record_service_proto_msgTypes[5]
+	mi := &file_skilld_v1_record_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -564,7 +887,7 @@ func (x *GetUsageRequest) String() string {
 func (*GetUsageRequest) ProtoMessage() {}
 
 func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_record_service_proto_msgTypes[5]
+	mi := &file_skilld_v1_record_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -577,7 +900,7 @@ func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
 func (*GetUsageRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{5}
+	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetUsageRequest) GetSince() *timestamppb.Timestamp {
@@ -610,7 +933,7 @@ type GetUsageResponse struct {
 
 func (x *GetUsageResponse) Reset() {
 	*x = GetUsageResponse{}
-	mi := &file_skilld_v1_record_service_proto_msgTypes[6]
+	mi := &file_skilld_v1_record_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -622,7 +945,7 @@ func (x *GetUsageResponse) String() string {
 func (*GetUsageResponse) ProtoMessage() {}
 
 func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_record_service_proto_msgTypes[6]
+	mi := &file_skilld_v1_record_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -635,7 +958,7 @@ func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageResponse.ProtoReflect.Descriptor instead.
 func (*GetUsageResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{6}
+	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetUsageResponse) GetTenants() []*TenantUsage {
@@ -663,7 +986,7 @@ type TenantUsage struct {
 
 func (x *TenantUsage) Reset() {
 	*x = TenantUsage{}
-	mi := &file_skilld_v1_record_service_proto_msgTypes[7]
+	mi := &file_skilld_v1_record_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -675,7 +998,7 @@ func (x *TenantUsage) String() string {
 func (*TenantUsage) ProtoMessage() {}
 
 func (x *TenantUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_record_service_proto_msgTypes[7]
+	mi := &file_skilld_v1_record_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -688,7 +1011,7 @@ func (x *TenantUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantUsage.ProtoReflect.Descriptor instead.
 func (*TenantUsage) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{7}
+	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TenantUsage) GetTenant() string {
@@ -751,7 +1074,7 @@ var File_skilld_v1_record_service_proto protoreflect.FileDescriptor
 
 const file_skilld_v1_record_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eskilld/v1/record_service.proto\x12\tskilld.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\x05\n" +
+	"\x1eskilld/v1/record_service.proto\x12\tskilld.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13skilld/v1/run.proto\"\x98\x05\n" +
 	"\x06Record\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x15.skilld.v1.RecordKindR\x04kind\x12.\n" +
@@ -790,7 +1113,33 @@ const file_skilld_v1_record_service_proto_rawDesc = "" +
 	"\x05_user\"j\n" +
 	"\x13ListRecordsResponse\x12+\n" +
 	"\arecords\x18\x01 \x03(\v2\x11.skilld.v1.RecordR\arecords\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\")\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"M\n" +
+	"\x14FollowRecordsRequest\x125\n" +
+	"\x06filter\x18\x01 \x01(\v2\x1d.skilld.v1.ListRecordsRequestR\x06filter\"D\n" +
+	"\x15FollowRecordsResponse\x12+\n" +
+	"\arecords\x18\x01 \x03(\v2\x11.skilld.v1.RecordR\arecords\"&\n" +
+	"\rGetRunRequest\x12\x15\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\"\x8d\x03\n" +
+	"\x0eGetRunResponse\x12)\n" +
+	"\x06record\x18\x01 \x01(\v2\x11.skilld.v1.RecordR\x06record\x12,\n" +
+	"\atimings\x18\x02 \x01(\v2\x12.skilld.v1.TimingsR\atimings\x12\x12\n" +
+	"\x04warm\x18\x03 \x01(\bR\x04warm\x12\x18\n" +
+	"\asession\x18\x04 \x01(\tR\asession\x12\x1c\n" +
+	"\tworkspace\x18\x05 \x01(\tR\tworkspace\x12\x16\n" +
+	"\x06signal\x18\x06 \x01(\tR\x06signal\x12#\n" +
+	"\rchanged_paths\x18\a \x03(\tR\fchangedPaths\x12#\n" +
+	"\rdeleted_paths\x18\b \x03(\tR\fdeletedPaths\x12%\n" +
+	"\x0eunlisted_paths\x18\t \x01(\x05R\runlistedPaths\x12\x16\n" +
+	"\x06lacked\x18\n" +
+	" \x03(\tR\x06lacked\x125\n" +
+	"\n" +
+	"transcript\x18\v \x01(\v2\x15.skilld.v1.TranscriptR\n" +
+	"transcript\"P\n" +
+	"\n" +
+	"Transcript\x12\x12\n" +
+	"\x04args\x18\x01 \x03(\tR\x04args\x12\x16\n" +
+	"\x06stdout\x18\x02 \x01(\tR\x06stdout\x12\x16\n" +
+	"\x06stderr\x18\x03 \x01(\tR\x06stderr\")\n" +
 	"\x10CancelRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\"\x13\n" +
 	"\x11CancelRunResponse\"\x97\x01\n" +
@@ -817,9 +1166,11 @@ const file_skilld_v1_record_service_proto_rawDesc = "" +
 	"\x13RECORD_KIND_INSTALL\x10\x02\x12\x17\n" +
 	"\x13RECORD_KIND_REFUSAL\x10\x03\x12\x15\n" +
 	"\x11RECORD_KIND_ADMIN\x10\x04\x12\x1a\n" +
-	"\x16RECORD_KIND_CREDENTIAL\x10\x052\xea\x01\n" +
+	"\x16RECORD_KIND_CREDENTIAL\x10\x052\xff\x02\n" +
 	"\rRecordService\x12L\n" +
-	"\vListRecords\x12\x1d.skilld.v1.ListRecordsRequest\x1a\x1e.skilld.v1.ListRecordsResponse\x12F\n" +
+	"\vListRecords\x12\x1d.skilld.v1.ListRecordsRequest\x1a\x1e.skilld.v1.ListRecordsResponse\x12T\n" +
+	"\rFollowRecords\x12\x1f.skilld.v1.FollowRecordsRequest\x1a .skilld.v1.FollowRecordsResponse0\x01\x12=\n" +
+	"\x06GetRun\x12\x18.skilld.v1.GetRunRequest\x1a\x19.skilld.v1.GetRunResponse\x12F\n" +
 	"\tCancelRun\x12\x1b.skilld.v1.CancelRunRequest\x1a\x1c.skilld.v1.CancelRunResponse\x12C\n" +
 	"\bGetUsage\x12\x1a.skilld.v1.GetUsageRequest\x1a\x1b.skilld.v1.GetUsageResponseB8Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3"
 
@@ -836,45 +1187,60 @@ func file_skilld_v1_record_service_proto_rawDescGZIP() []byte {
 }
 
 var file_skilld_v1_record_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_skilld_v1_record_service_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_skilld_v1_record_service_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_skilld_v1_record_service_proto_goTypes = []any{
 	(RecordKind)(0),               // 0: skilld.v1.RecordKind
 	(*Record)(nil),                // 1: skilld.v1.Record
 	(*ListRecordsRequest)(nil),    // 2: skilld.v1.ListRecordsRequest
 	(*ListRecordsResponse)(nil),   // 3: skilld.v1.ListRecordsResponse
-	(*CancelRunRequest)(nil),      // 4: skilld.v1.CancelRunRequest
-	(*CancelRunResponse)(nil),     // 5: skilld.v1.CancelRunResponse
-	(*GetUsageRequest)(nil),       // 6: skilld.v1.GetUsageRequest
-	(*GetUsageResponse)(nil),      // 7: skilld.v1.GetUsageResponse
-	(*TenantUsage)(nil),           // 8: skilld.v1.TenantUsage
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
+	(*FollowRecordsRequest)(nil),  // 4: skilld.v1.FollowRecordsRequest
+	(*FollowRecordsResponse)(nil), // 5: skilld.v1.FollowRecordsResponse
+	(*GetRunRequest)(nil),         // 6: skilld.v1.GetRunRequest
+	(*GetRunResponse)(nil),        // 7: skilld.v1.GetRunResponse
+	(*Transcript)(nil),            // 8: skilld.v1.Transcript
+	(*CancelRunRequest)(nil),      // 9: skilld.v1.CancelRunRequest
+	(*CancelRunResponse)(nil),     // 10: skilld.v1.CancelRunResponse
+	(*GetUsageRequest)(nil),       // 11: skilld.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),      // 12: skilld.v1.GetUsageResponse
+	(*TenantUsage)(nil),           // 13: skilld.v1.TenantUsage
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
+	(*Timings)(nil),               // 16: skilld.v1.Timings
 }
 var file_skilld_v1_record_service_proto_depIdxs = []int32{
 	0,  // 0: skilld.v1.Record.kind:type_name -> skilld.v1.RecordKind
-	9,  // 1: skilld.v1.Record.time:type_name -> google.protobuf.Timestamp
-	10, // 2: skilld.v1.Record.duration:type_name -> google.protobuf.Duration
-	10, // 3: skilld.v1.Record.cpu_time:type_name -> google.protobuf.Duration
+	14, // 1: skilld.v1.Record.time:type_name -> google.protobuf.Timestamp
+	15, // 2: skilld.v1.Record.duration:type_name -> google.protobuf.Duration
+	15, // 3: skilld.v1.Record.cpu_time:type_name -> google.protobuf.Duration
 	0,  // 4: skilld.v1.ListRecordsRequest.kind:type_name -> skilld.v1.RecordKind
-	9,  // 5: skilld.v1.ListRecordsRequest.since:type_name -> google.protobuf.Timestamp
-	9,  // 6: skilld.v1.ListRecordsRequest.until:type_name -> google.protobuf.Timestamp
+	14, // 5: skilld.v1.ListRecordsRequest.since:type_name -> google.protobuf.Timestamp
+	14, // 6: skilld.v1.ListRecordsRequest.until:type_name -> google.protobuf.Timestamp
 	1,  // 7: skilld.v1.ListRecordsResponse.records:type_name -> skilld.v1.Record
-	9,  // 8: skilld.v1.GetUsageRequest.since:type_name -> google.protobuf.Timestamp
-	9,  // 9: skilld.v1.GetUsageRequest.until:type_name -> google.protobuf.Timestamp
-	8,  // 10: skilld.v1.GetUsageResponse.tenants:type_name -> skilld.v1.TenantUsage
-	10, // 11: skilld.v1.TenantUsage.run_time:type_name -> google.protobuf.Duration
-	10, // 12: skilld.v1.TenantUsage.cpu_time:type_name -> google.protobuf.Duration
-	2,  // 13: skilld.v1.RecordService.ListRecords:input_type -> skilld.v1.ListRecordsRequest
-	4,  // 14: skilld.v1.RecordService.CancelRun:input_type -> skilld.v1.CancelRunRequest
-	6,  // 15: skilld.v1.RecordService.GetUsage:input_type -> skilld.v1.GetUsageRequest
-	3,  // 16: skilld.v1.RecordService.ListRecords:output_type -> skilld.v1.ListRecordsResponse
-	5,  // 17: skilld.v1.RecordService.CancelRun:output_type -> skilld.v1.CancelRunResponse
-	7,  // 18: skilld.v1.RecordService.GetUsage:output_type -> skilld.v1.GetUsageResponse
-	16, // [16:19] is the sub-list for method output_type
-	13, // [13:16] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	2,  // 8: skilld.v1.FollowRecordsRequest.filter:type_name -> skilld.v1.ListRecordsRequest
+	1,  // 9: skilld.v1.FollowRecordsResponse.records:type_name -> skilld.v1.Record
+	1,  // 10: skilld.v1.GetRunResponse.record:type_name -> skilld.v1.Record
+	16, // 11: skilld.v1.GetRunResponse.timings:type_name -> skilld.v1.Timings
+	8,  // 12: skilld.v1.GetRunResponse.transcript:type_name -> skilld.v1.Transcript
+	14, // 13: skilld.v1.GetUsageRequest.since:type_name -> google.protobuf.Timestamp
+	14, // 14: skilld.v1.GetUsageRequest.until:type_name -> google.protobuf.Timestamp
+	13, // 15: skilld.v1.GetUsageResponse.tenants:type_name -> skilld.v1.TenantUsage
+	15, // 16: skilld.v1.TenantUsage.run_time:type_name -> google.protobuf.Duration
+	15, // 17: skilld.v1.TenantUsage.cpu_time:type_name -> google.protobuf.Duration
+	2,  // 18: skilld.v1.RecordService.ListRecords:input_type -> skilld.v1.ListRecordsRequest
+	4,  // 19: skilld.v1.RecordService.FollowRecords:input_type -> skilld.v1.FollowRecordsRequest
+	6,  // 20: skilld.v1.RecordService.GetRun:input_type -> skilld.v1.GetRunRequest
+	9,  // 21: skilld.v1.RecordService.CancelRun:input_type -> skilld.v1.CancelRunRequest
+	11, // 22: skilld.v1.RecordService.GetUsage:input_type -> skilld.v1.GetUsageRequest
+	3,  // 23: skilld.v1.RecordService.ListRecords:output_type -> skilld.v1.ListRecordsResponse
+	5,  // 24: skilld.v1.RecordService.FollowRecords:output_type -> skilld.v1.FollowRecordsResponse
+	7,  // 25: skilld.v1.RecordService.GetRun:output_type -> skilld.v1.GetRunResponse
+	10, // 26: skilld.v1.RecordService.CancelRun:output_type -> skilld.v1.CancelRunResponse
+	12, // 27: skilld.v1.RecordService.GetUsage:output_type -> skilld.v1.GetUsageResponse
+	23, // [23:28] is the sub-list for method output_type
+	18, // [18:23] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_skilld_v1_record_service_proto_init() }
@@ -882,15 +1248,16 @@ func file_skilld_v1_record_service_proto_init() {
 	if File_skilld_v1_record_service_proto != nil {
 		return
 	}
+	file_skilld_v1_run_proto_init()
 	file_skilld_v1_record_service_proto_msgTypes[1].OneofWrappers = []any{}
-	file_skilld_v1_record_service_proto_msgTypes[5].OneofWrappers = []any{}
+	file_skilld_v1_record_service_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skilld_v1_record_service_proto_rawDesc), len(file_skilld_v1_record_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

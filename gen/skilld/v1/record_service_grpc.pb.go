@@ -19,9 +19,11 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	RecordService_ListRecords_FullMethodName = "/skilld.v1.RecordService/ListRecords"
-	RecordService_CancelRun_FullMethodName   = "/skilld.v1.RecordService/CancelRun"
-	RecordService_GetUsage_FullMethodName    = "/skilld.v1.RecordService/GetUsage"
+	RecordService_ListRecords_FullMethodName   = "/skilld.v1.RecordService/ListRecords"
+	RecordService_FollowRecords_FullMethodName = "/skilld.v1.RecordService/FollowRecords"
+	RecordService_GetRun_FullMethodName        = "/skilld.v1.RecordService/GetRun"
+	RecordService_CancelRun_FullMethodName     = "/skilld.v1.RecordService/CancelRun"
+	RecordService_GetUsage_FullMethodName      = "/skilld.v1.RecordService/GetUsage"
 )
 
 // RecordServiceClient is the client API for RecordService service.
@@ -35,6 +37,11 @@ const (
 type RecordServiceClient interface {
 	// Lists records, newest first. Scope: read.
 	ListRecords(ctx context.Context, in *ListRecordsRequest, opts ...grpc.CallOption) (*ListRecordsResponse, error)
+	// Sends the newest records at once, and then each new one as its act ends. It
+	// can miss one that took over 5 seconds to store. Scope: read.
+	FollowRecords(ctx context.Context, in *FollowRecordsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FollowRecordsResponse], error)
+	// Returns all that is kept of one run. Scope: read. Reasons: RUN_NOT_FOUND.
+	GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error)
 	// Ends a run that waits or runs; its caller gets CANCELLED. Scope: run.
 	// Reasons: RUN_NOT_FOUND.
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
@@ -54,6 +61,35 @@ func (c *recordServiceClient) ListRecords(ctx context.Context, in *ListRecordsRe
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListRecordsResponse)
 	err := c.cc.Invoke(ctx, RecordService_ListRecords_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recordServiceClient) FollowRecords(ctx context.Context, in *FollowRecordsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FollowRecordsResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &RecordService_ServiceDesc.Streams[0], RecordService_FollowRecords_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[FollowRecordsRequest, FollowRecordsResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type RecordService_FollowRecordsClient = grpc.ServerStreamingClient[FollowRecordsResponse]
+
+func (c *recordServiceClient) GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetRunResponse)
+	err := c.cc.Invoke(ctx, RecordService_GetRun_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -91,6 +127,11 @@ func (c *recordServiceClient) GetUsage(ctx context.Context, in *GetUsageRequest,
 type RecordServiceServer interface {
 	// Lists records, newest first. Scope: read.
 	ListRecords(context.Context, *ListRecordsRequest) (*ListRecordsResponse, error)
+	// Sends the newest records at once, and then each new one as its act ends. It
+	// can miss one that took over 5 seconds to store. Scope: read.
+	FollowRecords(*FollowRecordsRequest, grpc.ServerStreamingServer[FollowRecordsResponse]) error
+	// Returns all that is kept of one run. Scope: read. Reasons: RUN_NOT_FOUND.
+	GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error)
 	// Ends a run that waits or runs; its caller gets CANCELLED. Scope: run.
 	// Reasons: RUN_NOT_FOUND.
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
@@ -108,6 +149,12 @@ type UnimplementedRecordServiceServer struct{}
 
 func (UnimplementedRecordServiceServer) ListRecords(context.Context, *ListRecordsRequest) (*ListRecordsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListRecords not implemented")
+}
+func (UnimplementedRecordServiceServer) FollowRecords(*FollowRecordsRequest, grpc.ServerStreamingServer[FollowRecordsResponse]) error {
+	return status.Error(codes.Unimplemented, "method FollowRecords not implemented")
+}
+func (UnimplementedRecordServiceServer) GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetRun not implemented")
 }
 func (UnimplementedRecordServiceServer) CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelRun not implemented")
@@ -150,6 +197,35 @@ func _RecordService_ListRecords_Handler(srv interface{}, ctx context.Context, de
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(RecordServiceServer).ListRecords(ctx, req.(*ListRecordsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecordService_FollowRecords_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(FollowRecordsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(RecordServiceServer).FollowRecords(m, &grpc.GenericServerStream[FollowRecordsRequest, FollowRecordsResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type RecordService_FollowRecordsServer = grpc.ServerStreamingServer[FollowRecordsResponse]
+
+func _RecordService_GetRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecordServiceServer).GetRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecordService_GetRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecordServiceServer).GetRun(ctx, req.(*GetRunRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -202,6 +278,10 @@ var RecordService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _RecordService_ListRecords_Handler,
 		},
 		{
+			MethodName: "GetRun",
+			Handler:    _RecordService_GetRun_Handler,
+		},
+		{
 			MethodName: "CancelRun",
 			Handler:    _RecordService_CancelRun_Handler,
 		},
@@ -210,6 +290,12 @@ var RecordService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _RecordService_GetUsage_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "FollowRecords",
+			Handler:       _RecordService_FollowRecords_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "skilld/v1/record_service.proto",
 }

@@ -5,11 +5,12 @@ import (
 	"context"
 	"fmt"
 
+	"google.golang.org/protobuf/proto"
+
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/api/auth"
 	"github.com/skilld/skilld/internal/api/filestream"
 	"github.com/skilld/skilld/internal/catalog"
-	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/store/audit"
 	"github.com/skilld/skilld/internal/store/secret"
 )
@@ -114,12 +115,29 @@ func (s *adminService) ListReviews(ctx context.Context, request *v1.ListReviewsR
 	return &v1.ListReviewsResponse{Reviews: page, NextPageToken: next}, err
 }
 
-func (s *adminService) ApproveSkill(ctx context.Context, request *v1.ApproveSkillRequest) (*v1.ApproveSkillResponse, error) {
-	digest, err := filetree.ParseHash(request.Digest)
+func (s *adminService) DiffReview(ctx context.Context, request *v1.DiffReviewRequest) (*v1.DiffReviewResponse, error) {
+	diff, err := s.Catalog.DiffReview(ctx, callOf(ctx).Tenant, request.Skill)
 	if err != nil {
 		return nil, err
 	}
+	response := &v1.DiffReviewResponse{Skill: skillMessage(diff.Waiting)}
+	if diff.Current != nil {
+		response.Current = skillMessage(*diff.Current)
+	}
+	left := room(defaultResponseBytes - proto.Size(response))
+	response.Files = fill(&left, diff.Files, func(file catalog.FileDiff) *v1.FileDiff {
+		return &v1.FileDiff{Path: file.Path, Change: file.Change, Diff: file.Diff, Omitted: file.Omitted}
+	})
+	response.UnlistedFiles = int32(len(diff.Files) - len(response.Files))
+	return response, nil
+}
+
+func (s *adminService) ApproveSkill(ctx context.Context, request *v1.ApproveSkillRequest) (*v1.ApproveSkillResponse, error) {
 	c := callOf(ctx)
+	digest, err := s.Team.TrustedDigest(ctx, c.Tenant, request.Skill, request.Digest)
+	if err != nil {
+		return nil, err
+	}
 	approved, err := s.Catalog.Approve(ctx, c.Tenant, request.Skill, digest)
 	if err != nil {
 		return nil, err
@@ -129,7 +147,7 @@ func (s *adminService) ApproveSkill(ctx context.Context, request *v1.ApproveSkil
 }
 
 func (s *adminService) RejectSkill(ctx context.Context, request *v1.RejectSkillRequest) (*v1.RejectSkillResponse, error) {
-	digest, err := filetree.ParseHash(request.Digest)
+	digest, err := s.digestOf(callOf(ctx), request)
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +155,7 @@ func (s *adminService) RejectSkill(ctx context.Context, request *v1.RejectSkillR
 	if err := s.Catalog.Reject(ctx, c.Tenant, request.Skill, digest); err != nil {
 		return nil, err
 	}
-	c.addRecord(audit.Record{Skill: request.Skill, Digest: request.Digest})
+	c.addRecord(audit.Record{Skill: request.Skill, Digest: digest.String()})
 	return &v1.RejectSkillResponse{}, nil
 }
 

@@ -42,6 +42,7 @@ import (
 	"github.com/skilld/skilld/internal/store/runs"
 	"github.com/skilld/skilld/internal/store/secret"
 	"github.com/skilld/skilld/internal/store/workspace"
+	"github.com/skilld/skilld/internal/team"
 )
 
 const (
@@ -88,6 +89,7 @@ type Parts struct {
 	Audit      *audit.Log
 	Runs       *runs.Store
 	Tokens     *auth.Tokens
+	Team       *team.Manager
 	Host       Host
 	Health     *health.Server
 
@@ -99,10 +101,11 @@ type Parts struct {
 type API struct {
 	Parts
 	// lifetime ends when the daemon stops, and all calls in progress with it.
-	lifetime  context.Context
-	endCalls  context.CancelCauseFunc
-	handlers  sync.WaitGroup
-	inProcess inProcess
+	lifetime   context.Context
+	endCalls   context.CancelCauseFunc
+	handlers   sync.WaitGroup
+	inProcess  inProcess
+	inProgress tenantCalls
 }
 
 // New returns an API, which must be closed.
@@ -153,6 +156,7 @@ func (a *API) NewServer(trust Trust, secure *tls.Config) *grpc.Server {
 	v1.RegisterContentServiceServer(g, &contentService{API: a})
 	v1.RegisterRecordServiceServer(g, &recordService{API: a})
 	v1.RegisterAdminServiceServer(g, &adminService{API: a})
+	v1.RegisterTeamServiceServer(g, &teamService{API: a})
 	v1.RegisterStatusServiceServer(g, &statusService{API: a})
 	v1.RegisterToolServiceServer(g, &toolapi.Service{ClientFor: a.clientFor})
 	grpc_health_v1.RegisterHealthServer(g, a.Health)

@@ -64,6 +64,10 @@ func boundOf(method string) bound {
 		v1.SkillService_InspectSkill_FullMethodName,
 		v1.ContentService_FindMissingContent_FullMethodName,
 		v1.RecordService_ListRecords_FullMethodName,
+		v1.RecordService_FollowRecords_FullMethodName,
+		v1.RecordService_GetRun_FullMethodName,
+		v1.AdminService_DiffReview_FullMethodName,
+		v1.TeamService_ListNeeds_FullMethodName,
 		v1.RecordService_GetUsage_FullMethodName:
 		return bound{admission.Scan, untilDone}
 
@@ -112,6 +116,14 @@ func boundOf(method string) bound {
 		v1.WorkspaceService_RemoveWorkspaceFiles_FullMethodName,
 		v1.WorkspaceService_RemoveWorkspace_FullMethodName,
 		v1.AdminService_VerifyStore_FullMethodName,
+		v1.TeamService_CreateTenant_FullMethodName,
+		v1.TeamService_UpdateTenant_FullMethodName,
+		v1.TeamService_ListTenants_FullMethodName,
+		v1.TeamService_RemoveTenant_FullMethodName,
+		v1.TeamService_CreateGrant_FullMethodName,
+		v1.TeamService_ListGrants_FullMethodName,
+		v1.TeamService_RemoveGrant_FullMethodName,
+		v1.TeamService_DismissNeed_FullMethodName,
 		v1.AdminService_CollectGarbage_FullMethodName,
 		v1.AdminService_Backup_FullMethodName,
 		// These wait for a change, or for the caller's next question.
@@ -136,9 +148,9 @@ func isBrief(method string) bool {
 func (c *call) isOversight() bool { return c.Operator && c.rule.oversight }
 
 // takeSlot waits for the slot that the call's bound names.
-func (g *gate) takeSlot(ctx context.Context, c *call) (err error) {
+func (a *API) takeSlot(ctx context.Context, c *call) (err error) {
 	if !c.isOversight() {
-		c.slot, err = g.Queue.Admit(ctx, admission.Work{Tenant: c.Tenant, Kind: c.bound.kind})
+		c.slot, err = a.Queue.Admit(ctx, admission.Work{Tenant: c.Tenant, Kind: c.bound.kind})
 	}
 	return err
 }

@@ -20,14 +20,6 @@ func each[T, M any](items []T, convert func(T) M) []M {
 	return messages
 }
 
-// optionalDigest reads a digest, which is zero when left out.
-func optionalDigest(text string) (filetree.Hash, error) {
-	if text == "" {
-		return filetree.Hash{}, nil
-	}
-	return filetree.ParseHash(text)
-}
-
 func digestText(digest filetree.Hash) string {
 	if digest.IsZero() {
 		return ""

@@ -30,7 +30,8 @@ func codeOf(reason fault.Reason) codes.Code {
 		return codes.InvalidArgument
 	case fault.SkillNotFound, fault.VersionNotFound, fault.ScriptNotFound, fault.FileNotFound, fault.ContentNotFound,
 		fault.SourceNotFound, fault.RefNotFound, fault.WorkspaceNotFound, fault.RunNotFound, fault.TenantNotFound,
-		fault.TokenNotFound, fault.SecretNotFound, fault.SessionNotFound, fault.ProcessNotFound:
+		fault.TokenNotFound, fault.SecretNotFound, fault.SessionNotFound, fault.ProcessNotFound,
+		fault.GrantNotFound, fault.NeedNotFound:
 		return codes.NotFound
 	case fault.NameTaken, fault.RequestIDReused:
 		return codes.AlreadyExists

@@ -9,6 +9,7 @@ import (
 	"path"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -48,14 +49,15 @@ type call struct {
 	// allTenants means an operator who named no tenant, and so sees them all.
 	allTenants bool
 
-	// skill is the one that the request named, for the record of a refusal.
-	skill string
+	// skill and source are those that the request named, for the record of a refusal.
+	skill, source string
 	// records say what the handler did. They go to the audit log when the call ends.
 	records []audit.Record
 	// runID is set once the runner has a record of its own.
 	runID string
 	// outliveCaller lets the call go on after its caller has gone.
 	outliveCaller func()
+	cancel        context.CancelCauseFunc
 	// slot releases the last slot that the call took.
 	slot     func()
 	releases []func()
@@ -153,9 +155,18 @@ func (g *gate) admit(ctx context.Context, c *call) (context.Context, error) {
 	if g.lifetime.Err() != nil {
 		return ctx, context.Cause(g.lifetime)
 	}
+	stale := g.Team.Refresh(ctx)
 	ctx, err := g.authenticate(g.callContext(ctx, c), c)
 	if err != nil {
 		return ctx, err
+	}
+	// A grant may have been removed. But the operator must be able to see into a store that cannot be read.
+	if stale != nil && !c.isOversight() {
+		return ctx, stale
+	}
+	// This comes before the policy is read, so that a removal misses no call. It must not wait for itself.
+	if c.rule.access != operatorOnly {
+		g.inProgress.track(c)
 	}
 	if err := g.authorize(c); err != nil {
 		return ctx, err
@@ -177,7 +188,7 @@ func (g *gate) callContext(caller context.Context, c *call) context.Context {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(caller))
 	unbind := context.AfterFunc(g.lifetime, func() { cancel(context.Cause(g.lifetime)) })
 	stop := context.AfterFunc(caller, func() { cancel(context.Cause(caller)) })
-	c.outliveCaller = func() { stop() }
+	c.outliveCaller, c.cancel = func() { stop() }, cancel
 	c.onEnd(func() {
 		unbind()
 		stop()
@@ -203,7 +214,7 @@ func (g *gate) audit(c *call, failure *fault.Error) {
 	}
 	records := c.records
 	if failure != nil && failure.Reason != fault.Cancelled {
-		records = append(records, refusal(c.skill, failure))
+		records = append(records, c.refusal(c.skill, failure))
 	}
 	for _, record := range records {
 		record.Kind, record.Outcome = cmp.Or(record.Kind, c.rule.audit), cmp.Or(record.Outcome, "ok")
@@ -219,10 +230,10 @@ func (g *gate) audit(c *call, failure *fault.Error) {
 	}
 }
 
-func refusal(skill string, failure *fault.Error) audit.Record {
+func (c *call) refusal(skill string, failure *fault.Error) audit.Record {
 	return audit.Record{
 		Kind: audit.KindRefusal, Skill: skill, Outcome: "refused",
-		Reason: string(failure.Reason), Detail: failure.Details["limit"],
+		Reason: string(failure.Reason), Detail: strings.TrimSpace(failure.Details["limit"] + " " + c.source),
 	}
 }
 

@@ -1,6 +1,7 @@
 package grpcapi
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -11,8 +12,8 @@ import (
 	"github.com/skilld/skilld/internal/store/audit"
 )
 
-func installRequest(request *v1.InstallRequest) (catalog.InstallRequest, error) {
-	digest, err := optionalDigest(request.Digest)
+func (s *skillService) installRequest(c *call, request *v1.InstallRequest) (catalog.InstallRequest, error) {
+	digest, err := s.Catalog.ExpandDigest(c.Tenant, "", request.Digest)
 	return catalog.InstallRequest{
 		Source: request.Source, Skills: request.Skills, All: request.All, ListOnly: request.ListOnly,
 		Alias: request.Alias, Commit: request.Commit, Digest: digest,
@@ -20,11 +21,12 @@ func installRequest(request *v1.InstallRequest) (catalog.InstallRequest, error) 
 }
 
 func (s *skillService) Install(ctx context.Context, request *v1.InstallRequest) (*v1.InstallResponse, error) {
-	install, err := installRequest(request)
+	c := callOf(ctx)
+	c.source = "from " + cmp.Or(s.Catalog.CanonicalSource(request.Source), "a malformed source")
+	install, err := s.installRequest(c, request)
 	if err != nil {
 		return nil, err
 	}
-	c := callOf(ctx)
 	result, err := s.Catalog.Install(ctx, c.Tenant, install)
 	if err != nil {
 		return nil, err
@@ -49,12 +51,13 @@ func (s *skillService) UploadSkill(stream v1.SkillService_UploadSkillServer) err
 	if first.GetStart() == nil {
 		return fault.New(fault.InvalidArgument, "an upload's first message must be its start")
 	}
-	install, err := installRequest(first.GetStart())
+	ctx := stream.Context()
+	c := callOf(ctx)
+	c.source = "from an upload"
+	install, err := s.installRequest(c, first.GetStart())
 	if err != nil {
 		return err
 	}
-	ctx := stream.Context()
-	c := callOf(ctx)
 	result, err := s.Catalog.Upload(ctx, c.Tenant, install, filestream.Receive(chunksFrom(ctx, stream.Recv)))
 	if err != nil {
 		return err
@@ -117,7 +120,7 @@ func (s *skillService) ListVersions(ctx context.Context, request *v1.ListVersion
 }
 
 func (s *skillService) RollbackSkill(ctx context.Context, request *v1.RollbackSkillRequest) (*v1.RollbackSkillResponse, error) {
-	digest, err := optionalDigest(request.Digest)
+	digest, err := s.digestOf(callOf(ctx), request)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +153,7 @@ func versionRecord(skill catalog.Skill) audit.Record {
 func (c *call) recordProblems(ctx context.Context, problems []catalog.Problem) []*v1.SkillProblem {
 	return each(problems, func(problem catalog.Problem) *v1.SkillProblem {
 		failure := toFault(ctx, problem.Err, c.id)
-		c.addRecord(refusal(problem.Skill, failure))
+		c.addRecord(c.refusal(problem.Skill, failure))
 		return &v1.SkillProblem{
 			Skill: validText(problem.Skill), Reason: string(failure.Reason), Message: validText(failure.Message),
 		}

@@ -68,6 +68,8 @@ func ruleFor(method string) rule {
 		return rule{access: identified, scopes: auth.Read, onShared: true}
 
 	case v1.RecordService_ListRecords_FullMethodName,
+		v1.RecordService_FollowRecords_FullMethodName,
+		v1.RecordService_GetRun_FullMethodName,
 		v1.RecordService_GetUsage_FullMethodName:
 		return rule{access: identified, scopes: auth.Read, onShared: true, oversight: true}
 
@@ -118,14 +120,24 @@ func ruleFor(method string) rule {
 		v1.AdminService_RemoveSecret_FullMethodName:
 		return rule{access: identified, scopes: auth.Admin, audit: audit.KindAdmin, oversight: true}
 
-	case v1.AdminService_ListReviews_FullMethodName:
+	case v1.AdminService_ListReviews_FullMethodName,
+		v1.AdminService_DiffReview_FullMethodName,
+		v1.TeamService_ListNeeds_FullMethodName:
 		return rule{access: identified, scopes: auth.Admin, onShared: true, oversight: true}
 
 	case v1.AdminService_RejectSkill_FullMethodName:
 		return rule{access: identified, scopes: auth.Admin, audit: audit.KindAdmin, onShared: true, oversight: true}
 
-	// A review is the operator's check on the tenant, so the tenant's own admin cannot pass it.
+	// Reviews, grants and settings are the operator's checks on the tenant, so its own admin has no say.
 	case v1.AdminService_ApproveSkill_FullMethodName,
+		v1.TeamService_CreateTenant_FullMethodName,
+		v1.TeamService_UpdateTenant_FullMethodName,
+		v1.TeamService_ListTenants_FullMethodName,
+		v1.TeamService_RemoveTenant_FullMethodName,
+		v1.TeamService_CreateGrant_FullMethodName,
+		v1.TeamService_ListGrants_FullMethodName,
+		v1.TeamService_RemoveGrant_FullMethodName,
+		v1.TeamService_DismissNeed_FullMethodName,
 		v1.AdminService_VerifyStore_FullMethodName,
 		v1.AdminService_CollectGarbage_FullMethodName,
 		v1.AdminService_Backup_FullMethodName:

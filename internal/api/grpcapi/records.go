@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/skilld/skilld/fault"
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
@@ -34,26 +35,38 @@ func recordMessage(r audit.Record) *v1.Record {
 	}
 }
 
-// visibleRecords chooses the records that the caller may see, and of those one user's if it names one.
-func (c *call) visibleRecords(user *string) (audit.Filter, error) {
+// visibleRecords chooses the records that the caller may see, and of those one user's and one period's if it names them.
+func (s *recordService) visibleRecords(c *call, user *string, since, until *timestamppb.Timestamp) (audit.Filter, error) {
 	viewer, err := c.Identity, error(nil)
 	if user != nil {
 		viewer, err = viewer.Confine(*user)
 	}
-	return audit.Filter{Tenant: c.listedTenant(audit.AllTenants), User: viewer.User}, err
+	filter := audit.Filter{
+		Tenant: c.listedTenant(audit.AllTenants), User: viewer.User,
+		Since: optionalTime(since), Until: optionalTime(until),
+	}
+	// Older records are those of an earlier tenant with the same name.
+	if made := s.Team.Since(c.Tenant); !c.Operator && made.After(filter.Since) {
+		filter.Since = made
+	}
+	return filter, err
+}
+
+func (s *recordService) filterOf(c *call, request *v1.ListRecordsRequest) (audit.Filter, error) {
+	if request.Kind < 0 || int(request.Kind) >= len(recordKinds) {
+		return audit.Filter{}, fault.New(fault.InvalidArgument,
+			"record kind %d is unknown: leave it out to list every kind", request.Kind)
+	}
+	filter, err := s.visibleRecords(c, request.User, request.Since, request.Until)
+	filter.Kind, filter.Skill, filter.Outcome = recordKinds[request.Kind], request.Skill, request.Outcome
+	return filter, err
 }
 
 func (s *recordService) ListRecords(ctx context.Context, request *v1.ListRecordsRequest) (*v1.ListRecordsResponse, error) {
-	if request.Kind < 0 || int(request.Kind) >= len(recordKinds) {
-		return nil, fault.New(fault.InvalidArgument,
-			"record kind %d is unknown: leave it out to list every kind", request.Kind)
-	}
-	filter, err := callOf(ctx).visibleRecords(request.User)
+	filter, err := s.filterOf(callOf(ctx), request)
 	if err != nil {
 		return nil, err
 	}
-	filter.Kind, filter.Skill, filter.Outcome = recordKinds[request.Kind], request.Skill, request.Outcome
-	filter.Since, filter.Until = optionalTime(request.Since), optionalTime(request.Until)
 	if request.Live {
 		live, err := s.Runs.Live(ctx, filter)
 		left := room(defaultResponseBytes)
@@ -77,11 +90,10 @@ func (s *recordService) CancelRun(ctx context.Context, request *v1.CancelRunRequ
 
 func (s *recordService) GetUsage(ctx context.Context, request *v1.GetUsageRequest) (*v1.GetUsageResponse, error) {
 	c := callOf(ctx)
-	filter, err := c.visibleRecords(request.User)
+	filter, err := s.visibleRecords(c, request.User, request.Since, request.Until)
 	if err != nil {
 		return nil, err
 	}
-	filter.Since, filter.Until = optionalTime(request.Since), optionalTime(request.Until)
 	sums, err := s.Runs.Usage(ctx, filter)
 	if err != nil {
 		return nil, err

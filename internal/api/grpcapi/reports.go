@@ -16,7 +16,7 @@ import (
 )
 
 func (s *skillService) InspectSkill(ctx context.Context, request *v1.InspectSkillRequest) (*v1.InspectSkillResponse, error) {
-	digest, err := optionalDigest(request.Digest)
+	digest, err := s.digestOf(callOf(ctx), request)
 	if err != nil {
 		return nil, err
 	}
@@ -53,13 +53,13 @@ func mentionMessage(mention skill.Mention) *v1.Finding {
 }
 
 // targetOf names to the runner the version that a request is about.
-func targetOf(c *call, request versionRequest) (runner.Target, error) {
-	digest, err := optionalDigest(request.GetDigest())
+func (s *skillService) targetOf(c *call, request versionRequest) (runner.Target, error) {
+	digest, err := s.digestOf(c, request)
 	return runner.Target{Tenant: c.Tenant, Skill: request.GetSkill(), Digest: digest, Resolved: c.resolved}, err
 }
 
 func (s *skillService) ExplainPolicy(ctx context.Context, request *v1.ExplainPolicyRequest) (*v1.ExplainPolicyResponse, error) {
-	target, err := targetOf(callOf(ctx), request)
+	target, err := s.targetOf(callOf(ctx), request)
 	if err != nil {
 		return nil, err
 	}
@@ -67,9 +67,7 @@ func (s *skillService) ExplainPolicy(ctx context.Context, request *v1.ExplainPol
 	if err != nil {
 		return nil, err
 	}
-	values := each(effective.Explain(), func(setting policy.Setting) *v1.PolicyValue {
-		return &v1.PolicyValue{Name: setting.Name, Value: setting.Value, From: setting.From}
-	})
+	values := each(effective.Explain(), settingMessage)
 	own := effective.OwnCode()
 	return &v1.ExplainPolicyResponse{
 		Skill:                  skillMessage(version),
@@ -91,7 +89,7 @@ func (s *skillService) ExplainPolicy(ctx context.Context, request *v1.ExplainPol
 
 func (s *skillService) PrepareSkill(request *v1.PrepareSkillRequest, stream v1.SkillService_PrepareSkillServer) error {
 	ctx := stream.Context()
-	target, err := targetOf(callOf(ctx), request)
+	target, err := s.targetOf(callOf(ctx), request)
 	if err != nil {
 		return err
 	}
@@ -112,7 +110,7 @@ func (s *skillService) PrepareSkill(request *v1.PrepareSkillRequest, stream v1.S
 
 func (s *skillService) PinPackages(ctx context.Context, request *v1.PinPackagesRequest) (*v1.PinPackagesResponse, error) {
 	c := callOf(ctx)
-	target, err := targetOf(c, request)
+	target, err := s.targetOf(c, request)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +128,7 @@ func (s *skillService) PinPackages(ctx context.Context, request *v1.PinPackagesR
 }
 
 func (s *skillService) DiagnoseSkill(ctx context.Context, request *v1.DiagnoseSkillRequest) (*v1.DiagnoseSkillResponse, error) {
-	target, err := targetOf(callOf(ctx), request)
+	target, err := s.targetOf(callOf(ctx), request)
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ const (
 
 func (s *skillService) RunScript(ctx context.Context, message *v1.RunScriptRequest) (*v1.RunScriptResponse, error) {
 	c := callOf(ctx)
-	request, err := runRequest(c, message)
+	request, err := s.runRequest(c, message)
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 // runRequest reads what the unary and the streaming call share.
-func runRequest(c *call, message *v1.RunScriptRequest) (request runner.Request, err error) {
+func (a *API) runRequest(c *call, message *v1.RunScriptRequest) (request runner.Request, err error) {
 	c.skill = message.Skill
 	request = runner.Request{
 		Caller: c.Identity, Action: c.action,
@@ -33,7 +33,7 @@ func runRequest(c *call, message *v1.RunScriptRequest) (request runner.Request, 
 		return request, fault.New(fault.InvalidArgument,
 			"start folder %d is unknown: use the workspace or the skill", message.StartFolder)
 	}
-	if request.Digest, err = optionalDigest(message.Digest); err != nil {
+	if request.Digest, err = a.digestOf(c, message); err != nil {
 		return request, err
 	}
 	if request.Inputs, err = inputsOf(message.Files); err != nil {

@@ -23,12 +23,7 @@ func resultMessage(result *runner.Result) *v1.RunScriptResponse {
 		StdoutTruncated: result.Stdout.Truncated, StdoutSize: result.Stdout.Size, StdoutHeadSize: result.Stdout.HeadSize,
 		StderrTruncated: result.Stderr.Truncated, StderrSize: result.Stderr.Size, StderrHeadSize: result.Stderr.HeadSize,
 		ChangesCommitted: result.Committed, ChangesLost: result.ChangesLost,
-		Timings: &v1.Timings{
-			Resolve: durationpb.New(timings.Resolve), Queue: durationpb.New(timings.Queue),
-			Container: durationpb.New(timings.Container), Setup: durationpb.New(timings.Setup),
-			Script: durationpb.New(timings.Script), Collect: durationpb.New(timings.Collect),
-			Total: durationpb.New(timings.Total),
-		},
+		Timings: timingsMessage(timings),
 		CpuTime: durationpb.New(result.CPUTime), PeakMemoryBytes: result.PeakMemory,
 		Limits:       limitsMessage(limits),
 		LimitsHit:    each(result.LimitsHit, func(limit sandbox.Limit) string { return string(limit) }),
@@ -36,6 +31,15 @@ func resultMessage(result *runner.Result) *v1.RunScriptResponse {
 		ReachedHosts: each(result.Network.Reached, hostMessage), RefusedHosts: each(result.Network.Refused, hostMessage),
 		Notices: validTexts(result.Notices), Warm: result.Warm,
 		WorkspaceRevision: result.Revision, Session: sessionResult(result.Session), UnkeptPaths: validTexts(result.Unkept),
+	}
+}
+
+func timingsMessage(timings runner.Timings) *v1.Timings {
+	return &v1.Timings{
+		Resolve: durationpb.New(timings.Resolve), Queue: durationpb.New(timings.Queue),
+		Container: durationpb.New(timings.Container), Setup: durationpb.New(timings.Setup),
+		Script: durationpb.New(timings.Script), Collect: durationpb.New(timings.Collect),
+		Total: durationpb.New(timings.Total),
 	}
 }
 

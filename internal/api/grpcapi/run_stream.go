@@ -28,7 +28,7 @@ func (s *skillService) StreamScript(stream v1.SkillService_StreamScriptServer) e
 	}
 	ctx, fail := context.WithCancelCause(stream.Context())
 	defer fail(nil)
-	request, err := runRequest(callOf(ctx), start.Run)
+	request, err := s.runRequest(callOf(ctx), start.Run)
 	if err != nil {
 		return err
 	}

@@ -10,9 +10,11 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/auth"
 	"github.com/skilld/skilld/internal/api/filestream"
 	"github.com/skilld/skilld/internal/catalog"
 	"github.com/skilld/skilld/internal/catalog/prompt"
+	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/plumbing/wait"
 	"github.com/skilld/skilld/internal/skill"
 )
@@ -33,14 +35,23 @@ type versionRequest interface {
 	GetDigest() string
 }
 
-// pin holds the version that a request names until the call ends.
-func (s *skillService) pin(ctx context.Context, request versionRequest) (*catalog.Pinned, error) {
-	digest, err := optionalDigest(request.GetDigest())
+// digestOf returns the digest that a request gives whole or in short, or zero if it gives none.
+func (a *API) digestOf(c *call, request versionRequest) (filetree.Hash, error) {
+	return a.Catalog.ExpandDigest(c.Tenant, request.GetSkill(), request.GetDigest())
+}
+
+// pin holds the version that a request names until the call ends. A call that only reads files
+// may have one that waits for review, if the caller is a reviewer. A model never is.
+func (s *skillService) pin(ctx context.Context, request versionRequest, onlyReads bool) (*catalog.Pinned, error) {
+	c, pin := callOf(ctx), s.Catalog.Pin
+	digest, err := s.digestOf(c, request)
 	if err != nil {
 		return nil, err
 	}
-	c := callOf(ctx)
-	pinned, release, err := s.Catalog.Pin(ctx, c.Tenant, request.GetSkill(), digest)
+	if onlyReads && c.Scopes.Has(auth.Admin) {
+		pin = s.Catalog.PinForReview
+	}
+	pinned, release, err := pin(ctx, c.Tenant, request.GetSkill(), digest)
 	if err == nil {
 		c.onEnd(release)
 	}
@@ -48,7 +59,7 @@ func (s *skillService) pin(ctx context.Context, request versionRequest) (*catalo
 }
 
 func (s *skillService) LoadSkill(ctx context.Context, request *v1.LoadSkillRequest) (*v1.LoadSkillResponse, error) {
-	pinned, err := s.pin(ctx, request)
+	pinned, err := s.pin(ctx, request, false)
 	if err != nil {
 		return nil, err
 	}
@@ -73,11 +84,11 @@ func (s *skillService) LoadSkill(ctx context.Context, request *v1.LoadSkillReque
 }
 
 func (s *skillService) ReadSkillFile(ctx context.Context, request *v1.ReadSkillFileRequest) (*v1.ReadSkillFileResponse, error) {
-	digest, err := optionalDigest(request.Digest)
+	pinned, err := s.pin(ctx, request, true)
 	if err != nil {
 		return nil, err
 	}
-	part, err := s.Catalog.ReadFile(ctx, callOf(ctx).Tenant, request.Skill, digest, request.Path, request.Offset, request.Limit)
+	part, err := s.Catalog.ReadPinned(pinned, request.Path, request.Offset, request.Limit)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +96,7 @@ func (s *skillService) ReadSkillFile(ctx context.Context, request *v1.ReadSkillF
 }
 
 func (s *skillService) ExportSkill(request *v1.ExportSkillRequest, stream v1.SkillService_ExportSkillServer) error {
-	pinned, err := s.pin(stream.Context(), request)
+	pinned, err := s.pin(stream.Context(), request, true)
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,8 @@
 // config.go has the values and their defaults, and load.go the way from a file
 // and flags to them. file.go, tenant.go and grant.go map each key to its field,
 // with the YAML walker of decoder.go and the parsers of values.go. syntax.go and
-// paste.go explain a file that is not valid YAML.
+// paste.go explain a file that is not valid YAML. stored.go reads a tenant or
+// a grant that comes from the API.
 package config
 
 import (
@@ -33,7 +34,9 @@ type Config struct {
 	Engine Engine
 	TLS    TLS
 
+	// Policy is the file's alone, and Grants has its grants as they are written.
 	Policy   *policy.Policy
+	Grants   []WrittenGrant
 	Capacity admission.Capacity
 	Pool     Pool
 	Hosts    guard.Hosts

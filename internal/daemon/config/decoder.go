@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,7 +24,9 @@ const (
 // walks YAML nodes because decoding into structs loses the lines of values.
 type decoder struct {
 	file, dir string
-	problems  []string
+	// stored means that the values come from the API, and so have no file or lines.
+	stored   bool
+	problems []string
 	// values counts the nodes that were visited, against maxValues.
 	values int
 }
@@ -51,6 +54,9 @@ type (
 )
 
 func (v value) place() string {
+	if v.stored {
+		return cmp.Or(v.key, "settings")
+	}
 	if v.key == "" {
 		return fmt.Sprintf("%s:%d", v.file, v.line)
 	}

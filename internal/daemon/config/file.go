@@ -20,6 +20,10 @@ type file struct {
 	listenPlace string
 }
 
+func newFile() *file {
+	return &file{Config: defaults(), owners: map[string]*policy.Tenant{}, certificateLines: map[certificateName]int{}}
+}
+
 // certificateName identifies a client certificate. Exactly one of its fields is set.
 type certificateName struct{ commonName, dns, uri string }
 

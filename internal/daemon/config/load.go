@@ -38,11 +38,7 @@ func Load(path string, flags Flags) (*Config, error) {
 	if err != nil {
 		return nil, fault.New(fault.InvalidConfig, "cannot find the working folder: %v", err)
 	}
-	f := &file{
-		Config:           defaults(),
-		owners:           map[string]*policy.Tenant{},
-		certificateLines: map[certificateName]int{},
-	}
+	f := newFile()
 	if path == "" {
 		path = defaultFile()
 	}

@@ -39,7 +39,7 @@ func addSkillsDirs(owner *policy.Tenant, dirs ...string) {
 // ownerKeys are the keys that a tenant has in common with the shared skills.
 func (f *file) ownerKeys(v value, t *policy.Tenant) keys {
 	return keys{
-		"skills_dirs": many(&t.SkillsDirs, v.path),
+		"skills_dirs": fileOnly(many(&t.SkillsDirs, v.path)),
 		"storage":     one(&t.Storage, size),
 		"install":     install(&t.Install),
 	}
@@ -59,7 +59,8 @@ func (f *file) decodeTenant(name string, v value) {
 	known := f.ownerKeys(v, t)
 	known["ceiling"] = ceiling(&t.Ceiling)
 	known["defaults"] = section(limitKeys(&t.Defaults))
-	known["grants"] = func(v value) { v.items(func(item value) { t.Grants = append(t.Grants, decodeGrant(item)) }) }
+	known["grants"] = func(v value) { f.decodeGrants(t, v) }
+	known["keep"] = section(keys{"arguments": one(&t.Keep.Arguments, boolean), "output": one(&t.Keep.Output, boolean)})
 	known["concurrency"] = one(&t.Concurrency, atLeast(1))
 	known["queue"] = one(&t.Queue, atLeast(0))
 	known["rate"] = rate(&t.Rate)
@@ -137,12 +138,12 @@ func install(rules *policy.InstallRules) reader {
 			"sources": many(&rules.Sources, policy.ParseSourceRule),
 			"upload":  one(&rules.Upload, boolean),
 			"review":  one(&rules.Review, boolean),
-			"credentials": func(v value) {
+			"credentials": fileOnly(func(v value) {
 				rules.Credentials = map[string]policy.Credential{}
 				v.entries(func(host string, entry value) {
 					rules.Credentials[credentialHost(host, entry)] = decodeCredential(entry)
 				})
-			},
+			}),
 		})
 		// A list of sources turns uploads off unless they are set too, since an upload can come from any source.
 		if countGiven(given, "sources") > countGiven(given, "upload") {

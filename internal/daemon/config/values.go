@@ -158,6 +158,9 @@ func origin(s string) (string, error) {
 
 // path expands ~/, and takes a relative path to start from the configuration's folder.
 func (d *decoder) path(s string) (string, error) {
+	if d.stored && !strings.HasPrefix(s, "/") {
+		return "", errors.New("outside the configuration file a path must be absolute")
+	}
 	if rest, ok := strings.CutPrefix(s, "~/"); ok {
 		home, err := os.UserHomeDir()
 		return absolute(rest, home), err

@@ -77,6 +77,7 @@ func (r *run) finish(ctx context.Context, err error) (*Result, error) {
 		}
 	}
 	r.parts.Ended(ctx, &record, &r.result)
+	r.record.Details = r.details(ctx, err)
 	// The script has run by now, so its result goes out whatever becomes of the record.
 	if err := r.record.Finish(record, reply); err != nil {
 		r.parts.Log.Error("a run's audit record is incomplete", zap.String("run_id", r.result.ID), zap.Error(err))

@@ -24,7 +24,7 @@ const (
 // do about each limit that was met and each thing that was missing.
 func (r *run) report(ended sandbox.Result, lastStdout, lastStderr []byte) {
 	result, mask := &r.result, r.secrets.mask
-	result.Result = ended
+	result.Result, r.lastStdout, r.lastStderr = ended, lastStdout, lastStderr
 	result.StartError = mask.Apply(ended.StartError)
 	if r.skippedContent {
 		result.Deleted = r.skipped.Withhold(ended.Deleted, result.Changed)

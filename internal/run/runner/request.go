@@ -4,7 +4,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/api/auth"
@@ -14,6 +13,7 @@ import (
 	"github.com/skilld/skilld/internal/run/needs"
 	"github.com/skilld/skilld/internal/run/session"
 	"github.com/skilld/skilld/internal/sandbox"
+	"github.com/skilld/skilld/internal/store/runs"
 )
 
 const (
@@ -138,9 +138,7 @@ func (r *Result) DigestText() string {
 }
 
 // Timings holds the time that each phase took.
-type Timings struct {
-	Resolve, Queue, Container, Setup, Script, Collect, Total time.Duration
-}
+type Timings = runs.Timings
 
 func (r *Request) validate() error {
 	if r.Program.Kind == 0 || r.Program.Name == "" {

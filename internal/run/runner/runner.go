@@ -8,7 +8,7 @@
 // session.go fits a run into a session's container. installers.go serves the pip and npm that a script starts.
 // credentials.go opens the run's way out, and uses.go records its credentials' uses. What comes back passes
 // through output.go, clip.go and secrets.go, and is explained in report.go and
-// recorded in record.go. examine.go and ahead.go take the first steps and run nothing.
+// recorded in record.go and details.go. examine.go and ahead.go take the first steps and run nothing.
 package runner
 
 import (
@@ -141,6 +141,9 @@ type run struct {
 	credentials credentials
 	// screen is nil unless the run is locked.
 	screen *screen
+
+	// lastStdout and lastStderr are the masked ends of the output.
+	lastStdout, lastStderr []byte
 
 	started bool
 	// skippedContent means that a file with content was left out for a secret in its name.

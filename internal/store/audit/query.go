@@ -27,6 +27,7 @@ const (
 // Filter chooses records. Tenant always counts, and the rest when they are set.
 type Filter struct {
 	Tenant  string
+	ID      string
 	User    string
 	Kind    Kind
 	Skill   string
@@ -48,6 +49,7 @@ func (f Filter) span() (since, until int64) {
 func (f Filter) Matches(r *Record) bool {
 	since, until := f.span()
 	return (f.Tenant == AllTenants || f.Tenant == r.Tenant) &&
+		(f.ID == "" || f.ID == r.ID) &&
 		(f.User == "" || f.User == r.User) &&
 		(f.Kind == "" || f.Kind == r.Kind) &&
 		(f.Skill == "" || f.Skill == r.Skill) &&
@@ -69,6 +71,7 @@ func (f Filter) where() (string, []any) {
 	and(f.Tenant != AllTenants, `kind IN ('run', 'install', 'refusal', 'admin') AND tenant = ?`, f.Tenant)
 	// SQLite uses a partial index only if the query repeats its condition.
 	and(f.User != "", `end_user != '' AND end_user = ?`, f.User)
+	and(f.ID != "", `id = ?`, f.ID)
 	and(f.Kind != "", `kind = ?`, string(f.Kind))
 	and(f.Skill != "", `skill = ?`, f.Skill)
 	and(f.Outcome != "", `outcome = ?`, f.Outcome)
@@ -94,7 +97,12 @@ func (l *Log) List(
 		_, until := filter.span()
 		filter.Until = time.Unix(0, min(before, until))
 	}
-	if page, err = l.stored(ctx, filter, size+1); err != nil {
+	limit := size + 1
+	if filter.ID != "" {
+		// Ids have no index, so the search should stop at the one that it finds.
+		limit = 1
+	}
+	if page, err = l.stored(ctx, filter, limit); err != nil {
 		return nil, "", fmt.Errorf("list audit records: %w", err)
 	}
 	ended := map[string]bool{}
@@ -136,6 +144,18 @@ func (r *Record) wireSize() int {
 		wireSize += len(text) + framing
 	}
 	return wireSize + framing*(len(r.ReachedHosts)+len(r.RefusedHosts))
+}
+
+// OtherInstalled returns the digest of some version that a tenant has installed, which begins with
+// prefix and is not this one. It returns nothing if the kept records have none.
+func (l *Log) OtherInstalled(ctx context.Context, tenant, prefix, this string) (digest string, err error) {
+	err = l.db.Search(ctx, func(rows *sql.Rows) error { return rows.Scan(&digest) },
+		`SELECT digest FROM records WHERE tenant = ? AND kind = 'install' AND substr(digest, 1, ?) = ? AND digest != ?
+		LIMIT 1`, tenant, len(prefix), prefix, this)
+	if err != nil {
+		return "", fmt.Errorf("search audit records: %w", err)
+	}
+	return digest, nil
 }
 
 // Usage sums one tenant's records.

@@ -2,6 +2,7 @@
 // when they are old or too many. None is ever changed.
 //
 // record.go defines a record, log.go appends and removes records, and query.go lists and sums them.
+// follow.go finds the new ones.
 package audit
 
 import (
@@ -59,12 +60,15 @@ type Record struct {
 	ReachedHosts []string
 	RefusedHosts []string
 	Detail       string
+	// RunDetails is JSON that package runs writes and reads. It is never cut.
+	RunDetails string
 }
 
 const (
 	columns = `time, id, kind, tenant, end_user, subject, action, request_id, skill, digest, script, policy,
-		outcome, reason, exit_code, duration, cpu_time, peak_memory, reached_hosts, refused_hosts, detail`
-	placeholders = `?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?`
+		outcome, reason, exit_code, duration, cpu_time, peak_memory, reached_hosts, refused_hosts, detail,
+		run_details`
+	placeholders = `?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?`
 )
 
 func (r *Record) values() []any {
@@ -72,7 +76,7 @@ func (r *Record) values() []any {
 		r.Time.UnixNano(), r.ID, string(r.Kind), r.Tenant, r.User, r.Subject, r.Action, r.RequestID,
 		r.Skill, r.Digest, r.Script, r.Policy, r.Outcome, r.Reason,
 		int64(r.ExitCode), int64(r.Duration), int64(r.CPUTime), r.PeakMemory,
-		strings.Join(r.ReachedHosts, "\n"), strings.Join(r.RefusedHosts, "\n"), r.Detail,
+		strings.Join(r.ReachedHosts, "\n"), strings.Join(r.RefusedHosts, "\n"), r.Detail, r.RunDetails,
 	}
 }
 
@@ -89,7 +93,7 @@ func scanRecord(rows *sql.Rows) (Record, error) {
 		&nanos, &r.ID, &r.Kind, &r.Tenant, &r.User, &r.Subject, &r.Action, &r.RequestID,
 		&r.Skill, &r.Digest, &r.Script, &r.Policy, &r.Outcome, &r.Reason,
 		&r.ExitCode, &r.Duration, &r.CPUTime, &r.PeakMemory,
-		&reached, &refused, &r.Detail,
+		&reached, &refused, &r.Detail, &r.RunDetails,
 	)
 	r.Time, r.ReachedHosts, r.RefusedHosts = time.Unix(0, nanos), splitHosts(reached), splitHosts(refused)
 	return r, err

@@ -6,6 +6,7 @@
 //
 // runs.go begins and ends a run, and live.go lists and cancels those in progress. retry.go finds an
 // earlier run by its request id, and retention.go bounds how long ids and replies are kept.
+// details.go has what else an ended run leaves, and needs.go counts what runs lacked.
 package runs
 
 import (
@@ -59,6 +60,8 @@ type Attempt struct {
 type Run struct {
 	// ID is that of its audit record.
 	ID string
+	// Details may be set before Finish, which stores them.
+	Details *Details
 
 	store *Store
 	row   row
@@ -74,6 +77,8 @@ type row struct {
 	serial int64
 	owner  string
 	record audit.Record
+	// details is nil until the run ends.
+	details *Details
 }
 
 func leaseName(id string) string { return "run/" + id }
@@ -168,7 +173,7 @@ func (r *Run) Finish(result audit.Record, reply []byte) error {
 	if result.Duration == 0 {
 		result.Duration = max(time.Since(begun.Time), 0)
 	}
-	ended := row{serial: r.row.serial, owner: r.row.owner, record: result}
+	ended := row{serial: r.row.serial, owner: r.row.owner, record: result, details: r.Details}
 	err := r.store.end(ended, r.started, reply)
 	if err != nil && reply != nil {
 		// The record may fit where the reply did not.
@@ -201,6 +206,6 @@ func (s *Store) end(run row, mayHaveStarted bool, reply []byte) error {
 				return err
 			}
 		}
-		return s.log.Append(tx, record)
+		return s.appendRun(tx, record, run.details)
 	})
 }

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file skilld/v1/admin_service.proto.
  */
 export const file_skilld_v1_admin_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch1za2lsbGQvdjEvYWRtaW5fc2VydmljZS5wcm90bxIJc2tpbGxkLnYxIrYBCglUb2tlbkluZm8SCgoCaWQYASABKAkSDgoGdGVuYW50GAIgASgJEg0KBWxhYmVsGAMgASgJEg4KBnNjb3BlcxgEIAMoCRIvCgtjcmVhdGVfdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLZXhwaXJlX3RpbWUYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBHVzZXIYByABKAkifAoSQ3JlYXRlVG9rZW5SZXF1ZXN0Eg0KBWxhYmVsGAEgASgJEg4KBnNjb3BlcxgCIAMoCRIrCghsaWZldGltZRgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIRCgR1c2VyGAQgASgJSACIAQFCBwoFX3VzZXIiSAoTQ3JlYXRlVG9rZW5SZXNwb25zZRINCgV0b2tlbhgBIAEoCRIiCgRpbmZvGAIgASgLMhQuc2tpbGxkLnYxLlRva2VuSW5mbyITChFMaXN0VG9rZW5zUmVxdWVzdCI6ChJMaXN0VG9rZW5zUmVzcG9uc2USJAoGdG9rZW5zGAEgAygLMhQuc2tpbGxkLnYxLlRva2VuSW5mbyIgChJSZXZva2VUb2tlblJlcXVlc3QSCgoCaWQYASABKAkiFQoTUmV2b2tlVG9rZW5SZXNwb25zZSIvChBTZXRTZWNyZXRSZXF1ZXN0EgwKBG5hbWUYASABKAkSDQoFdmFsdWUYAiABKAwiEwoRU2V0U2VjcmV0UmVzcG9uc2UiFAoSTGlzdFNlY3JldHNSZXF1ZXN0Ij0KE0xpc3RTZWNyZXRzUmVzcG9uc2USJgoHc2VjcmV0cxgBIAMoCzIVLnNraWxsZC52MS5TZWNyZXRJbmZvIksKClNlY3JldEluZm8SDAoEbmFtZRgBIAEoCRIvCgt1cGRhdGVfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiIwoTUmVtb3ZlU2VjcmV0UmVxdWVzdBIMCgRuYW1lGAEgASgJIhYKFFJlbW92ZVNlY3JldFJlc3BvbnNlIjsKEkxpc3RSZXZpZXdzUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCSJSChNMaXN0UmV2aWV3c1Jlc3BvbnNlEiIKB3Jldmlld3MYASADKAsyES5za2lsbGQudjEuUmV2aWV3EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSI5CgZSZXZpZXcSDgoGdGVuYW50GAEgASgJEh8KBXNraWxsGAIgASgLMhAuc2tpbGxkLnYxLlNraWxsIjQKE0FwcHJvdmVTa2lsbFJlcXVlc3QSDQoFc2tpbGwYASABKAkSDgoGZGlnZXN0GAIgASgJIjcKFEFwcHJvdmVTa2lsbFJlc3BvbnNlEh8KBXNraWxsGAEgASgLMhAuc2tpbGxkLnYxLlNraWxsIjMKElJlamVjdFNraWxsUmVxdWVzdBINCgVza2lsbBgBIAEoCRIOCgZkaWdlc3QYAiABKAkiFQoTUmVqZWN0U2tpbGxSZXNwb25zZSIUChJWZXJpZnlTdG9yZVJlcXVlc3QiJwoTVmVyaWZ5U3RvcmVSZXNwb25zZRIQCghwcm9ibGVtcxgBIAMoCSIXChVDb2xsZWN0R2FyYmFnZVJlcXVlc3QiLQoWQ29sbGVjdEdhcmJhZ2VSZXNwb25zZRITCgtmcmVlZF9ieXRlcxgBIAEoAyIPCg1CYWNrdXBSZXF1ZXN0Ih4KDkJhY2t1cFJlc3BvbnNlEgwKBGRhdGEYASABKAwyrwcKDEFkbWluU2VydmljZRJMCgtDcmVhdGVUb2tlbhIdLnNraWxsZC52MS5DcmVhdGVUb2tlblJlcXVlc3QaHi5za2lsbGQudjEuQ3JlYXRlVG9rZW5SZXNwb25zZRJJCgpMaXN0VG9rZW5zEhwuc2tpbGxkLnYxLkxpc3RUb2tlbnNSZXF1ZXN0Gh0uc2tpbGxkLnYxLkxpc3RUb2tlbnNSZXNwb25zZRJMCgtSZXZva2VUb2tlbhIdLnNraWxsZC52MS5SZXZva2VUb2tlblJlcXVlc3QaHi5za2lsbGQudjEuUmV2b2tlVG9rZW5SZXNwb25zZRJGCglTZXRTZWNyZXQSGy5za2lsbGQudjEuU2V0U2VjcmV0UmVxdWVzdBocLnNraWxsZC52MS5TZXRTZWNyZXRSZXNwb25zZRJMCgtMaXN0U2VjcmV0cxIdLnNraWxsZC52MS5MaXN0U2VjcmV0c1JlcXVlc3QaHi5za2lsbGQudjEuTGlzdFNlY3JldHNSZXNwb25zZRJPCgxSZW1vdmVTZWNyZXQSHi5za2lsbGQudjEuUmVtb3ZlU2VjcmV0UmVxdWVzdBofLnNraWxsZC52MS5SZW1vdmVTZWNyZXRSZXNwb25zZRJMCgtMaXN0UmV2aWV3cxIdLnNraWxsZC52MS5MaXN0UmV2aWV3c1JlcXVlc3QaHi5za2lsbGQudjEuTGlzdFJldmlld3NSZXNwb25zZRJPCgxBcHByb3ZlU2tpbGwSHi5za2lsbGQudjEuQXBwcm92ZVNraWxsUmVxdWVzdBofLnNraWxsZC52MS5BcHByb3ZlU2tpbGxSZXNwb25zZRJMCgtSZWplY3RTa2lsbBIdLnNraWxsZC52MS5SZWplY3RTa2lsbFJlcXVlc3QaHi5za2lsbGQudjEuUmVqZWN0U2tpbGxSZXNwb25zZRJMCgtWZXJpZnlTdG9yZRIdLnNraWxsZC52MS5WZXJpZnlTdG9yZVJlcXVlc3QaHi5za2lsbGQudjEuVmVyaWZ5U3RvcmVSZXNwb25zZRJVCg5Db2xsZWN0R2FyYmFnZRIgLnNraWxsZC52MS5Db2xsZWN0R2FyYmFnZVJlcXVlc3QaIS5za2lsbGQudjEuQ29sbGVjdEdhcmJhZ2VSZXNwb25zZRI/CgZCYWNrdXASGC5za2lsbGQudjEuQmFja3VwUmVxdWVzdBoZLnNraWxsZC52MS5CYWNrdXBSZXNwb25zZTABQjhaNmdpdGh1Yi5jb20vc2VlZC1mMmYwOWExZC9za2lsbGQvZ2VuL3NraWxsZC92MTtza2lsbGR2MWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_skilld_v1_skill]);
+  fileDesc("Ch1za2lsbGQvdjEvYWRtaW5fc2VydmljZS5wcm90bxIJc2tpbGxkLnYxIrYBCglUb2tlbkluZm8SCgoCaWQYASABKAkSDgoGdGVuYW50GAIgASgJEg0KBWxhYmVsGAMgASgJEg4KBnNjb3BlcxgEIAMoCRIvCgtjcmVhdGVfdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLZXhwaXJlX3RpbWUYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBHVzZXIYByABKAkifAoSQ3JlYXRlVG9rZW5SZXF1ZXN0Eg0KBWxhYmVsGAEgASgJEg4KBnNjb3BlcxgCIAMoCRIrCghsaWZldGltZRgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIRCgR1c2VyGAQgASgJSACIAQFCBwoFX3VzZXIiSAoTQ3JlYXRlVG9rZW5SZXNwb25zZRINCgV0b2tlbhgBIAEoCRIiCgRpbmZvGAIgASgLMhQuc2tpbGxkLnYxLlRva2VuSW5mbyITChFMaXN0VG9rZW5zUmVxdWVzdCI6ChJMaXN0VG9rZW5zUmVzcG9uc2USJAoGdG9rZW5zGAEgAygLMhQuc2tpbGxkLnYxLlRva2VuSW5mbyIgChJSZXZva2VUb2tlblJlcXVlc3QSCgoCaWQYASABKAkiFQoTUmV2b2tlVG9rZW5SZXNwb25zZSIvChBTZXRTZWNyZXRSZXF1ZXN0EgwKBG5hbWUYASABKAkSDQoFdmFsdWUYAiABKAwiEwoRU2V0U2VjcmV0UmVzcG9uc2UiFAoSTGlzdFNlY3JldHNSZXF1ZXN0Ij0KE0xpc3RTZWNyZXRzUmVzcG9uc2USJgoHc2VjcmV0cxgBIAMoCzIVLnNraWxsZC52MS5TZWNyZXRJbmZvIksKClNlY3JldEluZm8SDAoEbmFtZRgBIAEoCRIvCgt1cGRhdGVfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiIwoTUmVtb3ZlU2VjcmV0UmVxdWVzdBIMCgRuYW1lGAEgASgJIhYKFFJlbW92ZVNlY3JldFJlc3BvbnNlIjsKEkxpc3RSZXZpZXdzUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCSJSChNMaXN0UmV2aWV3c1Jlc3BvbnNlEiIKB3Jldmlld3MYASADKAsyES5za2lsbGQudjEuUmV2aWV3EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSI5CgZSZXZpZXcSDgoGdGVuYW50GAEgASgJEh8KBXNraWxsGAIgASgLMhAuc2tpbGxkLnYxLlNraWxsIiIKEURpZmZSZXZpZXdSZXF1ZXN0Eg0KBXNraWxsGAEgASgJIpQBChJEaWZmUmV2aWV3UmVzcG9uc2USHwoFc2tpbGwYASABKAsyEC5za2lsbGQudjEuU2tpbGwSIQoHY3VycmVudBgCIAEoCzIQLnNraWxsZC52MS5Ta2lsbBIiCgVmaWxlcxgDIAMoCzITLnNraWxsZC52MS5GaWxlRGlmZhIWCg51bmxpc3RlZF9maWxlcxgEIAEoBSJHCghGaWxlRGlmZhIMCgRwYXRoGAEgASgJEg4KBmNoYW5nZRgCIAEoCRIMCgRkaWZmGAMgASgJEg8KB29taXR0ZWQYBCABKAkiNAoTQXBwcm92ZVNraWxsUmVxdWVzdBINCgVza2lsbBgBIAEoCRIOCgZkaWdlc3QYAiABKAkiNwoUQXBwcm92ZVNraWxsUmVzcG9uc2USHwoFc2tpbGwYASABKAsyEC5za2lsbGQudjEuU2tpbGwiMwoSUmVqZWN0U2tpbGxSZXF1ZXN0Eg0KBXNraWxsGAEgASgJEg4KBmRpZ2VzdBgCIAEoCSIVChNSZWplY3RTa2lsbFJlc3BvbnNlIhQKElZlcmlmeVN0b3JlUmVxdWVzdCInChNWZXJpZnlTdG9yZVJlc3BvbnNlEhAKCHByb2JsZW1zGAEgAygJIhcKFUNvbGxlY3RHYXJiYWdlUmVxdWVzdCItChZDb2xsZWN0R2FyYmFnZVJlc3BvbnNlEhMKC2ZyZWVkX2J5dGVzGAEgASgDIg8KDUJhY2t1cFJlcXVlc3QiHgoOQmFja3VwUmVzcG9uc2USDAoEZGF0YRgBIAEoDDL6BwoMQWRtaW5TZXJ2aWNlEkwKC0NyZWF0ZVRva2VuEh0uc2tpbGxkLnYxLkNyZWF0ZVRva2VuUmVxdWVzdBoeLnNraWxsZC52MS5DcmVhdGVUb2tlblJlc3BvbnNlEkkKCkxpc3RUb2tlbnMSHC5za2lsbGQudjEuTGlzdFRva2Vuc1JlcXVlc3QaHS5za2lsbGQudjEuTGlzdFRva2Vuc1Jlc3BvbnNlEkwKC1Jldm9rZVRva2VuEh0uc2tpbGxkLnYxLlJldm9rZVRva2VuUmVxdWVzdBoeLnNraWxsZC52MS5SZXZva2VUb2tlblJlc3BvbnNlEkYKCVNldFNlY3JldBIbLnNraWxsZC52MS5TZXRTZWNyZXRSZXF1ZXN0Ghwuc2tpbGxkLnYxLlNldFNlY3JldFJlc3BvbnNlEkwKC0xpc3RTZWNyZXRzEh0uc2tpbGxkLnYxLkxpc3RTZWNyZXRzUmVxdWVzdBoeLnNraWxsZC52MS5MaXN0U2VjcmV0c1Jlc3BvbnNlEk8KDFJlbW92ZVNlY3JldBIeLnNraWxsZC52MS5SZW1vdmVTZWNyZXRSZXF1ZXN0Gh8uc2tpbGxkLnYxLlJlbW92ZVNlY3JldFJlc3BvbnNlEkwKC0xpc3RSZXZpZXdzEh0uc2tpbGxkLnYxLkxpc3RSZXZpZXdzUmVxdWVzdBoeLnNraWxsZC52MS5MaXN0UmV2aWV3c1Jlc3BvbnNlEkkKCkRpZmZSZXZpZXcSHC5za2lsbGQudjEuRGlmZlJldmlld1JlcXVlc3QaHS5za2lsbGQudjEuRGlmZlJldmlld1Jlc3BvbnNlEk8KDEFwcHJvdmVTa2lsbBIeLnNraWxsZC52MS5BcHByb3ZlU2tpbGxSZXF1ZXN0Gh8uc2tpbGxkLnYxLkFwcHJvdmVTa2lsbFJlc3BvbnNlEkwKC1JlamVjdFNraWxsEh0uc2tpbGxkLnYxLlJlamVjdFNraWxsUmVxdWVzdBoeLnNraWxsZC52MS5SZWplY3RTa2lsbFJlc3BvbnNlEkwKC1ZlcmlmeVN0b3JlEh0uc2tpbGxkLnYxLlZlcmlmeVN0b3JlUmVxdWVzdBoeLnNraWxsZC52MS5WZXJpZnlTdG9yZVJlc3BvbnNlElUKDkNvbGxlY3RHYXJiYWdlEiAuc2tpbGxkLnYxLkNvbGxlY3RHYXJiYWdlUmVxdWVzdBohLnNraWxsZC52MS5Db2xsZWN0R2FyYmFnZVJlc3BvbnNlEj8KBkJhY2t1cBIYLnNraWxsZC52MS5CYWNrdXBSZXF1ZXN0Ghkuc2tpbGxkLnYxLkJhY2t1cFJlc3BvbnNlMAFCOFo2Z2l0aHViLmNvbS9zZWVkLWYyZjA5YTFkL3NraWxsZC9nZW4vc2tpbGxkL3YxO3NraWxsZHYxYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_skilld_v1_skill]);
 
 /**
  * @generated from message skilld.v1.TokenInfo
@@ -383,6 +383,99 @@ export const ReviewSchema: GenMessage<Review> = /*@__PURE__*/
   messageDesc(file_skilld_v1_admin_service, 16);
 
 /**
+ * @generated from message skilld.v1.DiffReviewRequest
+ */
+export type DiffReviewRequest = Message<"skilld.v1.DiffReviewRequest"> & {
+  /**
+   * @generated from field: string skill = 1;
+   */
+  skill: string;
+};
+
+/**
+ * Describes the message skilld.v1.DiffReviewRequest.
+ * Use `create(DiffReviewRequestSchema)` to create a new message.
+ */
+export const DiffReviewRequestSchema: GenMessage<DiffReviewRequest> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_admin_service, 17);
+
+/**
+ * @generated from message skilld.v1.DiffReviewResponse
+ */
+export type DiffReviewResponse = Message<"skilld.v1.DiffReviewResponse"> & {
+  /**
+   * The waiting version, and the current one if there is one.
+   *
+   * @generated from field: skilld.v1.Skill skill = 1;
+   */
+  skill?: Skill | undefined;
+
+  /**
+   * @generated from field: skilld.v1.Skill current = 2;
+   */
+  current?: Skill | undefined;
+
+  /**
+   * In order of path.
+   *
+   * @generated from field: repeated skilld.v1.FileDiff files = 3;
+   */
+  files: FileDiff[];
+
+  /**
+   * How many more files differ than fit.
+   *
+   * @generated from field: int32 unlisted_files = 4;
+   */
+  unlistedFiles: number;
+};
+
+/**
+ * Describes the message skilld.v1.DiffReviewResponse.
+ * Use `create(DiffReviewResponseSchema)` to create a new message.
+ */
+export const DiffReviewResponseSchema: GenMessage<DiffReviewResponse> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_admin_service, 18);
+
+/**
+ * @generated from message skilld.v1.FileDiff
+ */
+export type FileDiff = Message<"skilld.v1.FileDiff"> & {
+  /**
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * "added", "removed" or "changed", and any change of mode or of a link's target.
+   *
+   * @generated from field: string change = 2;
+   */
+  change: string;
+
+  /**
+   * A unified diff, in which an invisible character is written like <U+202E>.
+   *
+   * @generated from field: string diff = 3;
+   */
+  diff: string;
+
+  /**
+   * Why the bytes differ and there is no diff, if so.
+   *
+   * @generated from field: string omitted = 4;
+   */
+  omitted: string;
+};
+
+/**
+ * Describes the message skilld.v1.FileDiff.
+ * Use `create(FileDiffSchema)` to create a new message.
+ */
+export const FileDiffSchema: GenMessage<FileDiff> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_admin_service, 19);
+
+/**
  * @generated from message skilld.v1.ApproveSkillRequest
  */
 export type ApproveSkillRequest = Message<"skilld.v1.ApproveSkillRequest"> & {
@@ -404,7 +497,7 @@ export type ApproveSkillRequest = Message<"skilld.v1.ApproveSkillRequest"> & {
  * Use `create(ApproveSkillRequestSchema)` to create a new message.
  */
 export const ApproveSkillRequestSchema: GenMessage<ApproveSkillRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 17);
+  messageDesc(file_skilld_v1_admin_service, 20);
 
 /**
  * @generated from message skilld.v1.ApproveSkillResponse
@@ -421,7 +514,7 @@ export type ApproveSkillResponse = Message<"skilld.v1.ApproveSkillResponse"> & {
  * Use `create(ApproveSkillResponseSchema)` to create a new message.
  */
 export const ApproveSkillResponseSchema: GenMessage<ApproveSkillResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 18);
+  messageDesc(file_skilld_v1_admin_service, 21);
 
 /**
  * @generated from message skilld.v1.RejectSkillRequest
@@ -445,7 +538,7 @@ export type RejectSkillRequest = Message<"skilld.v1.RejectSkillRequest"> & {
  * Use `create(RejectSkillRequestSchema)` to create a new message.
  */
 export const RejectSkillRequestSchema: GenMessage<RejectSkillRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 19);
+  messageDesc(file_skilld_v1_admin_service, 22);
 
 /**
  * @generated from message skilld.v1.RejectSkillResponse
@@ -458,7 +551,7 @@ export type RejectSkillResponse = Message<"skilld.v1.RejectSkillResponse"> & {
  * Use `create(RejectSkillResponseSchema)` to create a new message.
  */
 export const RejectSkillResponseSchema: GenMessage<RejectSkillResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 20);
+  messageDesc(file_skilld_v1_admin_service, 23);
 
 /**
  * @generated from message skilld.v1.VerifyStoreRequest
@@ -471,7 +564,7 @@ export type VerifyStoreRequest = Message<"skilld.v1.VerifyStoreRequest"> & {
  * Use `create(VerifyStoreRequestSchema)` to create a new message.
  */
 export const VerifyStoreRequestSchema: GenMessage<VerifyStoreRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 21);
+  messageDesc(file_skilld_v1_admin_service, 24);
 
 /**
  * @generated from message skilld.v1.VerifyStoreResponse
@@ -490,7 +583,7 @@ export type VerifyStoreResponse = Message<"skilld.v1.VerifyStoreResponse"> & {
  * Use `create(VerifyStoreResponseSchema)` to create a new message.
  */
 export const VerifyStoreResponseSchema: GenMessage<VerifyStoreResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 22);
+  messageDesc(file_skilld_v1_admin_service, 25);
 
 /**
  * @generated from message skilld.v1.CollectGarbageRequest
@@ -503,7 +596,7 @@ export type CollectGarbageRequest = Message<"skilld.v1.CollectGarbageRequest"> &
  * Use `create(CollectGarbageRequestSchema)` to create a new message.
  */
 export const CollectGarbageRequestSchema: GenMessage<CollectGarbageRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 23);
+  messageDesc(file_skilld_v1_admin_service, 26);
 
 /**
  * @generated from message skilld.v1.CollectGarbageResponse
@@ -520,7 +613,7 @@ export type CollectGarbageResponse = Message<"skilld.v1.CollectGarbageResponse">
  * Use `create(CollectGarbageResponseSchema)` to create a new message.
  */
 export const CollectGarbageResponseSchema: GenMessage<CollectGarbageResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 24);
+  messageDesc(file_skilld_v1_admin_service, 27);
 
 /**
  * @generated from message skilld.v1.BackupRequest
@@ -533,7 +626,7 @@ export type BackupRequest = Message<"skilld.v1.BackupRequest"> & {
  * Use `create(BackupRequestSchema)` to create a new message.
  */
 export const BackupRequestSchema: GenMessage<BackupRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 25);
+  messageDesc(file_skilld_v1_admin_service, 28);
 
 /**
  * @generated from message skilld.v1.BackupResponse
@@ -550,7 +643,7 @@ export type BackupResponse = Message<"skilld.v1.BackupResponse"> & {
  * Use `create(BackupResponseSchema)` to create a new message.
  */
 export const BackupResponseSchema: GenMessage<BackupResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 26);
+  messageDesc(file_skilld_v1_admin_service, 29);
 
 /**
  * Administration. A token with the admin scope administers its own tenant. The
@@ -633,6 +726,18 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof ListReviewsRequestSchema;
     output: typeof ListReviewsResponseSchema;
+  },
+  /**
+   * Compares the version that waits for review with the current one, or with
+   * nothing if there is none. Scope: admin, with which ReadSkillFile and
+   * ExportSkill read that version too. Reasons: SKILL_NOT_FOUND, VERSION_NOT_FOUND.
+   *
+   * @generated from rpc skilld.v1.AdminService.DiffReview
+   */
+  diffReview: {
+    methodKind: "unary";
+    input: typeof DiffReviewRequestSchema;
+    output: typeof DiffReviewResponseSchema;
   },
   /**
    * Makes a waiting version the current one. Operator only.

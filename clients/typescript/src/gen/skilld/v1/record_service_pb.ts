@@ -6,13 +6,15 @@ import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobu
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
+import type { Timings } from "./run_pb.js";
+import { file_skilld_v1_run } from "./run_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file skilld/v1/record_service.proto.
  */
 export const file_skilld_v1_record_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch5za2lsbGQvdjEvcmVjb3JkX3NlcnZpY2UucHJvdG8SCXNraWxsZC52MSLcAwoGUmVjb3JkEgoKAmlkGAEgASgJEiMKBGtpbmQYAiABKA4yFS5za2lsbGQudjEuUmVjb3JkS2luZBIoCgR0aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZ0ZW5hbnQYBCABKAkSDwoHc3ViamVjdBgFIAEoCRIOCgZhY3Rpb24YBiABKAkSDQoFc2tpbGwYByABKAkSDgoGZGlnZXN0GAggASgJEg4KBnNjcmlwdBgJIAEoCRIOCgZwb2xpY3kYCiABKAkSDwoHb3V0Y29tZRgLIAEoCRIOCgZyZWFzb24YDCABKAkSEQoJZXhpdF9jb2RlGA0gASgFEisKCGR1cmF0aW9uGA4gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEisKCGNwdV90aW1lGA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhkKEXBlYWtfbWVtb3J5X2J5dGVzGBAgASgDEhUKDXJlYWNoZWRfaG9zdHMYESADKAkSFQoNcmVmdXNlZF9ob3N0cxgSIAMoCRISCgpyZXF1ZXN0X2lkGBMgASgJEg4KBmRldGFpbBgUIAEoCRIMCgR1c2VyGBUgASgJIoACChJMaXN0UmVjb3Jkc1JlcXVlc3QSIwoEa2luZBgBIAEoDjIVLnNraWxsZC52MS5SZWNvcmRLaW5kEg0KBXNraWxsGAIgASgJEg8KB291dGNvbWUYAyABKAkSKQoFc2luY2UYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEikKBXVudGlsGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRsaXZlGAYgASgIEhEKCXBhZ2Vfc2l6ZRgHIAEoBRISCgpwYWdlX3Rva2VuGAggASgJEhEKBHVzZXIYCSABKAlIAIgBAUIHCgVfdXNlciJSChNMaXN0UmVjb3Jkc1Jlc3BvbnNlEiIKB3JlY29yZHMYASADKAsyES5za2lsbGQudjEuUmVjb3JkEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIiChBDYW5jZWxSdW5SZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCSITChFDYW5jZWxSdW5SZXNwb25zZSKDAQoPR2V0VXNhZ2VSZXF1ZXN0EikKBXNpbmNlGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIpCgV1bnRpbBgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoEdXNlchgDIAEoCUgAiAEBQgcKBV91c2VyIjsKEEdldFVzYWdlUmVzcG9uc2USJwoHdGVuYW50cxgBIAMoCzIWLnNraWxsZC52MS5UZW5hbnRVc2FnZSLaAQoLVGVuYW50VXNhZ2USDgoGdGVuYW50GAEgASgJEgwKBHJ1bnMYAiABKAMSEAoIaW5zdGFsbHMYAyABKAMSEAoIcmVmdXNhbHMYBCABKAMSKwoIcnVuX3RpbWUYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKwoIY3B1X3RpbWUYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SGQoRcGVha19tZW1vcnlfYnl0ZXMYByABKAMSFAoMc3RvcmVkX2J5dGVzGAggASgDKqMBCgpSZWNvcmRLaW5kEhsKF1JFQ09SRF9LSU5EX1VOU1BFQ0lGSUVEEAASEwoPUkVDT1JEX0tJTkRfUlVOEAESFwoTUkVDT1JEX0tJTkRfSU5TVEFMTBACEhcKE1JFQ09SRF9LSU5EX1JFRlVTQUwQAxIVChFSRUNPUkRfS0lORF9BRE1JThAEEhoKFlJFQ09SRF9LSU5EX0NSRURFTlRJQUwQBTLqAQoNUmVjb3JkU2VydmljZRJMCgtMaXN0UmVjb3JkcxIdLnNraWxsZC52MS5MaXN0UmVjb3Jkc1JlcXVlc3QaHi5za2lsbGQudjEuTGlzdFJlY29yZHNSZXNwb25zZRJGCglDYW5jZWxSdW4SGy5za2lsbGQudjEuQ2FuY2VsUnVuUmVxdWVzdBocLnNraWxsZC52MS5DYW5jZWxSdW5SZXNwb25zZRJDCghHZXRVc2FnZRIaLnNraWxsZC52MS5HZXRVc2FnZVJlcXVlc3QaGy5za2lsbGQudjEuR2V0VXNhZ2VSZXNwb25zZUI4WjZnaXRodWIuY29tL3NlZWQtZjJmMDlhMWQvc2tpbGxkL2dlbi9za2lsbGQvdjE7c2tpbGxkdjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("Ch5za2lsbGQvdjEvcmVjb3JkX3NlcnZpY2UucHJvdG8SCXNraWxsZC52MSLcAwoGUmVjb3JkEgoKAmlkGAEgASgJEiMKBGtpbmQYAiABKA4yFS5za2lsbGQudjEuUmVjb3JkS2luZBIoCgR0aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZ0ZW5hbnQYBCABKAkSDwoHc3ViamVjdBgFIAEoCRIOCgZhY3Rpb24YBiABKAkSDQoFc2tpbGwYByABKAkSDgoGZGlnZXN0GAggASgJEg4KBnNjcmlwdBgJIAEoCRIOCgZwb2xpY3kYCiABKAkSDwoHb3V0Y29tZRgLIAEoCRIOCgZyZWFzb24YDCABKAkSEQoJZXhpdF9jb2RlGA0gASgFEisKCGR1cmF0aW9uGA4gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEisKCGNwdV90aW1lGA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhkKEXBlYWtfbWVtb3J5X2J5dGVzGBAgASgDEhUKDXJlYWNoZWRfaG9zdHMYESADKAkSFQoNcmVmdXNlZF9ob3N0cxgSIAMoCRISCgpyZXF1ZXN0X2lkGBMgASgJEg4KBmRldGFpbBgUIAEoCRIMCgR1c2VyGBUgASgJIoACChJMaXN0UmVjb3Jkc1JlcXVlc3QSIwoEa2luZBgBIAEoDjIVLnNraWxsZC52MS5SZWNvcmRLaW5kEg0KBXNraWxsGAIgASgJEg8KB291dGNvbWUYAyABKAkSKQoFc2luY2UYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEikKBXVudGlsGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRsaXZlGAYgASgIEhEKCXBhZ2Vfc2l6ZRgHIAEoBRISCgpwYWdlX3Rva2VuGAggASgJEhEKBHVzZXIYCSABKAlIAIgBAUIHCgVfdXNlciJSChNMaXN0UmVjb3Jkc1Jlc3BvbnNlEiIKB3JlY29yZHMYASADKAsyES5za2lsbGQudjEuUmVjb3JkEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJFChRGb2xsb3dSZWNvcmRzUmVxdWVzdBItCgZmaWx0ZXIYASABKAsyHS5za2lsbGQudjEuTGlzdFJlY29yZHNSZXF1ZXN0IjsKFUZvbGxvd1JlY29yZHNSZXNwb25zZRIiCgdyZWNvcmRzGAEgAygLMhEuc2tpbGxkLnYxLlJlY29yZCIfCg1HZXRSdW5SZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCSKbAgoOR2V0UnVuUmVzcG9uc2USIQoGcmVjb3JkGAEgASgLMhEuc2tpbGxkLnYxLlJlY29yZBIjCgd0aW1pbmdzGAIgASgLMhIuc2tpbGxkLnYxLlRpbWluZ3MSDAoEd2FybRgDIAEoCBIPCgdzZXNzaW9uGAQgASgJEhEKCXdvcmtzcGFjZRgFIAEoCRIOCgZzaWduYWwYBiABKAkSFQoNY2hhbmdlZF9wYXRocxgHIAMoCRIVCg1kZWxldGVkX3BhdGhzGAggAygJEhYKDnVubGlzdGVkX3BhdGhzGAkgASgFEg4KBmxhY2tlZBgKIAMoCRIpCgp0cmFuc2NyaXB0GAsgASgLMhUuc2tpbGxkLnYxLlRyYW5zY3JpcHQiOgoKVHJhbnNjcmlwdBIMCgRhcmdzGAEgAygJEg4KBnN0ZG91dBgCIAEoCRIOCgZzdGRlcnIYAyABKAkiIgoQQ2FuY2VsUnVuUmVxdWVzdBIOCgZydW5faWQYASABKAkiEwoRQ2FuY2VsUnVuUmVzcG9uc2UigwEKD0dldFVzYWdlUmVxdWVzdBIpCgVzaW5jZRgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKQoFdW50aWwYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhEKBHVzZXIYAyABKAlIAIgBAUIHCgVfdXNlciI7ChBHZXRVc2FnZVJlc3BvbnNlEicKB3RlbmFudHMYASADKAsyFi5za2lsbGQudjEuVGVuYW50VXNhZ2Ui2gEKC1RlbmFudFVzYWdlEg4KBnRlbmFudBgBIAEoCRIMCgRydW5zGAIgASgDEhAKCGluc3RhbGxzGAMgASgDEhAKCHJlZnVzYWxzGAQgASgDEisKCHJ1bl90aW1lGAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEisKCGNwdV90aW1lGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhkKEXBlYWtfbWVtb3J5X2J5dGVzGAcgASgDEhQKDHN0b3JlZF9ieXRlcxgIIAEoAyqjAQoKUmVjb3JkS2luZBIbChdSRUNPUkRfS0lORF9VTlNQRUNJRklFRBAAEhMKD1JFQ09SRF9LSU5EX1JVThABEhcKE1JFQ09SRF9LSU5EX0lOU1RBTEwQAhIXChNSRUNPUkRfS0lORF9SRUZVU0FMEAMSFQoRUkVDT1JEX0tJTkRfQURNSU4QBBIaChZSRUNPUkRfS0lORF9DUkVERU5USUFMEAUy/wIKDVJlY29yZFNlcnZpY2USTAoLTGlzdFJlY29yZHMSHS5za2lsbGQudjEuTGlzdFJlY29yZHNSZXF1ZXN0Gh4uc2tpbGxkLnYxLkxpc3RSZWNvcmRzUmVzcG9uc2USVAoNRm9sbG93UmVjb3JkcxIfLnNraWxsZC52MS5Gb2xsb3dSZWNvcmRzUmVxdWVzdBogLnNraWxsZC52MS5Gb2xsb3dSZWNvcmRzUmVzcG9uc2UwARI9CgZHZXRSdW4SGC5za2lsbGQudjEuR2V0UnVuUmVxdWVzdBoZLnNraWxsZC52MS5HZXRSdW5SZXNwb25zZRJGCglDYW5jZWxSdW4SGy5za2lsbGQudjEuQ2FuY2VsUnVuUmVxdWVzdBocLnNraWxsZC52MS5DYW5jZWxSdW5SZXNwb25zZRJDCghHZXRVc2FnZRIaLnNraWxsZC52MS5HZXRVc2FnZVJlcXVlc3QaGy5za2lsbGQudjEuR2V0VXNhZ2VSZXNwb25zZUI4WjZnaXRodWIuY29tL3NlZWQtZjJmMDlhMWQvc2tpbGxkL2dlbi9za2lsbGQvdjE7c2tpbGxkdjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_skilld_v1_run]);
 
 /**
  * One act. It never holds arguments, output, tokens or secrets.
@@ -235,6 +237,165 @@ export const ListRecordsResponseSchema: GenMessage<ListRecordsResponse> = /*@__P
   messageDesc(file_skilld_v1_record_service, 2);
 
 /**
+ * @generated from message skilld.v1.FollowRecordsRequest
+ */
+export type FollowRecordsRequest = Message<"skilld.v1.FollowRecordsRequest"> & {
+  /**
+   * Its `page_size` says how many past records to send. It cannot have `live`, `until` or `page_token`.
+   *
+   * @generated from field: skilld.v1.ListRecordsRequest filter = 1;
+   */
+  filter?: ListRecordsRequest | undefined;
+};
+
+/**
+ * Describes the message skilld.v1.FollowRecordsRequest.
+ * Use `create(FollowRecordsRequestSchema)` to create a new message.
+ */
+export const FollowRecordsRequestSchema: GenMessage<FollowRecordsRequest> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_record_service, 3);
+
+/**
+ * @generated from message skilld.v1.FollowRecordsResponse
+ */
+export type FollowRecordsResponse = Message<"skilld.v1.FollowRecordsResponse"> & {
+  /**
+   * Oldest first. Only the first message can have none.
+   *
+   * @generated from field: repeated skilld.v1.Record records = 1;
+   */
+  records: Record[];
+};
+
+/**
+ * Describes the message skilld.v1.FollowRecordsResponse.
+ * Use `create(FollowRecordsResponseSchema)` to create a new message.
+ */
+export const FollowRecordsResponseSchema: GenMessage<FollowRecordsResponse> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_record_service, 4);
+
+/**
+ * @generated from message skilld.v1.GetRunRequest
+ */
+export type GetRunRequest = Message<"skilld.v1.GetRunRequest"> & {
+  /**
+   * @generated from field: string run_id = 1;
+   */
+  runId: string;
+};
+
+/**
+ * Describes the message skilld.v1.GetRunRequest.
+ * Use `create(GetRunRequestSchema)` to create a new message.
+ */
+export const GetRunRequestSchema: GenMessage<GetRunRequest> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_record_service, 5);
+
+/**
+ * A run that has not ended, or was interrupted, has only its record.
+ *
+ * @generated from message skilld.v1.GetRunResponse
+ */
+export type GetRunResponse = Message<"skilld.v1.GetRunResponse"> & {
+  /**
+   * @generated from field: skilld.v1.Record record = 1;
+   */
+  record?: Record | undefined;
+
+  /**
+   * @generated from field: skilld.v1.Timings timings = 2;
+   */
+  timings?: Timings | undefined;
+
+  /**
+   * @generated from field: bool warm = 3;
+   */
+  warm: boolean;
+
+  /**
+   * @generated from field: string session = 4;
+   */
+  session: string;
+
+  /**
+   * @generated from field: string workspace = 5;
+   */
+  workspace: string;
+
+  /**
+   * @generated from field: string signal = 6;
+   */
+  signal: string;
+
+  /**
+   * The first paths of each list, and how many more there were in both.
+   *
+   * @generated from field: repeated string changed_paths = 7;
+   */
+  changedPaths: string[];
+
+  /**
+   * @generated from field: repeated string deleted_paths = 8;
+   */
+  deletedPaths: string[];
+
+  /**
+   * @generated from field: int32 unlisted_paths = 9;
+   */
+  unlistedPaths: number;
+
+  /**
+   * Each is a kind and a name, as in NeedEntry.
+   *
+   * @generated from field: repeated string lacked = 10;
+   */
+  lacked: string[];
+
+  /**
+   * Set where the tenant has `keep`, for its newest 1,000 runs and 7 days.
+   *
+   * @generated from field: skilld.v1.Transcript transcript = 11;
+   */
+  transcript?: Transcript | undefined;
+};
+
+/**
+ * Describes the message skilld.v1.GetRunResponse.
+ * Use `create(GetRunResponseSchema)` to create a new message.
+ */
+export const GetRunResponseSchema: GenMessage<GetRunResponse> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_record_service, 6);
+
+/**
+ * The start of a run's arguments and the end of its output, 4 KiB of each, with the tenant's secrets masked.
+ *
+ * @generated from message skilld.v1.Transcript
+ */
+export type Transcript = Message<"skilld.v1.Transcript"> & {
+  /**
+   * @generated from field: repeated string args = 1;
+   */
+  args: string[];
+
+  /**
+   * @generated from field: string stdout = 2;
+   */
+  stdout: string;
+
+  /**
+   * @generated from field: string stderr = 3;
+   */
+  stderr: string;
+};
+
+/**
+ * Describes the message skilld.v1.Transcript.
+ * Use `create(TranscriptSchema)` to create a new message.
+ */
+export const TranscriptSchema: GenMessage<Transcript> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_record_service, 7);
+
+/**
  * @generated from message skilld.v1.CancelRunRequest
  */
 export type CancelRunRequest = Message<"skilld.v1.CancelRunRequest"> & {
@@ -249,7 +410,7 @@ export type CancelRunRequest = Message<"skilld.v1.CancelRunRequest"> & {
  * Use `create(CancelRunRequestSchema)` to create a new message.
  */
 export const CancelRunRequestSchema: GenMessage<CancelRunRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_record_service, 3);
+  messageDesc(file_skilld_v1_record_service, 8);
 
 /**
  * @generated from message skilld.v1.CancelRunResponse
@@ -262,7 +423,7 @@ export type CancelRunResponse = Message<"skilld.v1.CancelRunResponse"> & {
  * Use `create(CancelRunResponseSchema)` to create a new message.
  */
 export const CancelRunResponseSchema: GenMessage<CancelRunResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_record_service, 4);
+  messageDesc(file_skilld_v1_record_service, 9);
 
 /**
  * @generated from message skilld.v1.GetUsageRequest
@@ -291,7 +452,7 @@ export type GetUsageRequest = Message<"skilld.v1.GetUsageRequest"> & {
  * Use `create(GetUsageRequestSchema)` to create a new message.
  */
 export const GetUsageRequestSchema: GenMessage<GetUsageRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_record_service, 5);
+  messageDesc(file_skilld_v1_record_service, 10);
 
 /**
  * @generated from message skilld.v1.GetUsageResponse
@@ -308,7 +469,7 @@ export type GetUsageResponse = Message<"skilld.v1.GetUsageResponse"> & {
  * Use `create(GetUsageResponseSchema)` to create a new message.
  */
 export const GetUsageResponseSchema: GenMessage<GetUsageResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_record_service, 6);
+  messageDesc(file_skilld_v1_record_service, 11);
 
 /**
  * @generated from message skilld.v1.TenantUsage
@@ -364,7 +525,7 @@ export type TenantUsage = Message<"skilld.v1.TenantUsage"> & {
  * Use `create(TenantUsageSchema)` to create a new message.
  */
 export const TenantUsageSchema: GenMessage<TenantUsage> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_record_service, 7);
+  messageDesc(file_skilld_v1_record_service, 12);
 
 /**
  * @generated from enum skilld.v1.RecordKind
@@ -429,6 +590,27 @@ export const RecordService: GenService<{
     methodKind: "unary";
     input: typeof ListRecordsRequestSchema;
     output: typeof ListRecordsResponseSchema;
+  },
+  /**
+   * Sends the newest records at once, and then each new one as its act ends. It
+   * can miss one that took over 5 seconds to store. Scope: read.
+   *
+   * @generated from rpc skilld.v1.RecordService.FollowRecords
+   */
+  followRecords: {
+    methodKind: "server_streaming";
+    input: typeof FollowRecordsRequestSchema;
+    output: typeof FollowRecordsResponseSchema;
+  },
+  /**
+   * Returns all that is kept of one run. Scope: read. Reasons: RUN_NOT_FOUND.
+   *
+   * @generated from rpc skilld.v1.RecordService.GetRun
+   */
+  getRun: {
+    methodKind: "unary";
+    input: typeof GetRunRequestSchema;
+    output: typeof GetRunResponseSchema;
   },
   /**
    * Ends a run that waits or runs; its caller gets CANCELLED. Scope: run.
