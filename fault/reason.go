@@ -118,6 +118,8 @@ const (
 	EngineUnavailable Reason = "ENGINE_UNAVAILABLE"
 	// SourceUnreachable means that the source's host does not answer, or answers with a fault.
 	SourceUnreachable Reason = "SOURCE_UNREACHABLE"
+	// IssuerUnreachable means that a token cannot be checked, since its issuer's keys cannot be fetched.
+	IssuerUnreachable Reason = "ISSUER_UNREACHABLE"
 	// ShuttingDown means that the daemon is stopping.
 	ShuttingDown Reason = "SHUTTING_DOWN"
 )

@@ -53,6 +53,7 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 		Image:     cmp.Or(settings.Image, images.Runtime),
 		Queue:     admission.New(d.capacity(settings), settings.Policy.Tenants()),
 		Tokens:    auth.New(d.folder),
+		Issuers:   d.openIssuers(),
 		Host:      d,
 		Health:    d.health,
 		Telemetry: d.telemetry,

@@ -76,6 +76,11 @@ func checkCommand(load func() (*config.Config, error)) *cobra.Command {
 			if _, err := withSystemRoots(settings.Fetch.CAFile); err != nil {
 				return err
 			}
+			for _, issuer := range settings.Issuers {
+				if _, err := withSystemRoots(issuer.CAFile); err != nil {
+					return err
+				}
+			}
 			_, err = fmt.Fprintln(command.OutOrStdout(), cmp.Or(settings.File, "the built-in configuration"), "is valid")
 			return err
 		},

@@ -2,7 +2,7 @@
 // configuration, listens, collects garbage, and stops in order.
 //
 // command.go is the program, and daemon.go its start, reload and stop.
-// assemble.go builds the parts, with backend.go, init.go and packages.go.
+// assemble.go builds the parts, with backend.go, init.go, issuers.go and packages.go.
 // listen.go, tls.go, mcp.go and telemetry.go open the listeners. status.go,
 // maintain.go and memory.go are the work that goes on in the background.
 package daemon

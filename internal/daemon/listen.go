@@ -59,8 +59,8 @@ func (d *Daemon) fail(err error) {
 	}
 }
 
-// listenAddresses always includes a socket, since only a socket serves the
-// operator, who must make the first token.
+// listenAddresses always includes a socket, so that the operator has a way in
+// that needs no token and no issuer.
 func listenAddresses(settings *config.Config) ([]config.Address, error) {
 	if slices.ContainsFunc(settings.Listen, func(address config.Address) bool { return address.Network == "unix" }) {
 		return settings.Listen, nil

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
 
-	"github.com/skilld/skilld/client"
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/api/auth"
 	"github.com/skilld/skilld/internal/api/grpcapi"
@@ -50,13 +50,18 @@ func (d *Daemon) listenMCP(tlsConfig *tls.Config) error {
 		listener = tls.NewListener(listener, tlsConfig)
 	}
 	handler := mcpapi.NewHandler(mcpapi.HTTPOptions{
-		Identify: func(r *http.Request) (*client.Client, string) { return d.api.ClientForRequest(r, trust) },
-		Hold:     d.parts.Queue.Hold, RemoveWorkspace: d.removeWorkspace,
+		Identify: func(r *http.Request) (grpc.ClientConnInterface, string, bool) {
+			return d.api.ConnForRequest(r, trust)
+		},
+		SignIn: d.signIn,
+		Hold:   d.parts.Queue.Hold, RemoveWorkspace: d.removeWorkspace,
 		AllowedOrigins: d.started.MCP.AllowedOrigins, IdleTimeout: mcpIdleTimeout, Version: version.String(),
 	})
 	routes := http.NewServeMux()
 	routes.Handle("/mcp", handler)
 	routes.Handle(mcpapi.FilesPath, handler)
+	routes.Handle(mcpapi.MetadataPath, handler)
+	routes.Handle(mcpapi.MetadataPath+"/mcp", handler)
 	routes.Handle("/{$}", handler)
 	// The server logs mostly the failed handshakes of unknown clients, which are
 	// only worth the debug level. The call fails only for an unknown level.

@@ -60,6 +60,7 @@ func (d *Daemon) Status(ctx context.Context, caller string) grpcapi.Status {
 		status.Warnings = append(status.Warnings, *failure)
 	}
 	status.Warnings = append(status.Warnings, d.rules.Warnings()...)
+	status.Warnings = append(status.Warnings, d.parts.Issuers.Check()...)
 	if status.DiskFree, err = d.diskFree(); err == nil && status.DiskFree < lowDiskBytes {
 		const nearlyFull = "the data folder's disk is nearly full: free some room, or run `skillctl admin gc`"
 		status.Warnings = append(status.Warnings, nearlyFull)

@@ -97,27 +97,27 @@ func (p *Policy) Tenants() []*Tenant {
 // Owners returns the tenants, and then SharedOwner.
 func (p *Policy) Owners() []*Tenant { return append(p.Tenants(), p.shared) }
 
-// Identify returns the tenant and the scopes of a client certificate that has
+// Identify returns the tenant and the entry of a client certificate that has
 // already been verified. One that bears the names of two entries is refused,
 // since nothing says which of them the caller means.
-func (p *Policy) Identify(cert *x509.Certificate) (tenant string, scopes []string, err error) {
+func (p *Policy) Identify(cert *x509.Certificate) (tenant string, found Certificate, err error) {
 	for _, candidate := range p.tenants {
 		for _, entry := range candidate.Certificates {
 			if !entry.matches(cert) {
 				continue
 			}
 			if tenant != "" {
-				return "", nil, fault.New(fault.Unauthenticated,
+				return "", Certificate{}, fault.New(fault.Unauthenticated,
 					"the client certificate fits more than one entry under certificates: ask the operator to keep one")
 			}
-			tenant, scopes = candidate.Name, entry.Scopes
+			tenant, found = candidate.Name, entry
 		}
 	}
 	if tenant == "" {
-		return "", nil, fault.New(fault.Unauthenticated,
+		return "", Certificate{}, fault.New(fault.Unauthenticated,
 			"no tenant lists the client certificate %.120q: "+
 				"ask the operator to add it under certificates, or send a token",
 			cert.Subject.String())
 	}
-	return tenant, scopes, nil
+	return tenant, found, nil
 }

@@ -168,8 +168,8 @@ func TestIdentify(t *testing.T) {
 		{Subject: pkix.Name{CommonName: "agent"}, DNSNames: []string{"b.example"}}: "",
 		{}: "",
 	} {
-		tenant, scopes, err := p.Identify(cert)
-		if got := strings.Join(append([]string{tenant}, scopes...), " "); got != want || (fault.ReasonOf(err) == fault.Unauthenticated) != (want == "") {
+		tenant, entry, err := p.Identify(cert)
+		if got := strings.Join(append([]string{tenant}, entry.Scopes...), " "); got != want || (fault.ReasonOf(err) == fault.Unauthenticated) != (want == "") {
 			t.Errorf("got %q, %v; want %q", got, err, want)
 		}
 	}

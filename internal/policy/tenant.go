@@ -91,6 +91,8 @@ type Certificate struct {
 	DNS        string
 	URI        string
 	Scopes     []string
+	// Operator gives the operator's rights in place of Scopes.
+	Operator bool
 }
 
 func (c Certificate) matches(cert *x509.Certificate) bool {

@@ -34,8 +34,9 @@ var layers = [][]string{
 // confined lists the only packages that may import each of these. Another
 // module's name covers its packages.
 var confined = map[string][]string{
-	"github.com/docker/docker": {"internal/sandbox/docker", "internal/sandbox/docker/endpoint"},
-	"modernc.org/sqlite":       {"internal/store/database"},
+	"github.com/docker/docker":  {"internal/sandbox/docker", "internal/sandbox/docker/endpoint"},
+	"github.com/coreos/go-oidc": {"internal/api/auth/oidc"},
+	"modernc.org/sqlite":        {"internal/store/database"},
 	// Every reader of text then treats a byte-order mark alike.
 	"golang.org/x/text/encoding": {"internal/plumbing/textfile"},
 	// Callers' programs get to these through the client alone, and so cannot skip authentication or quotas.

@@ -63,7 +63,7 @@ type Identity struct {
 	Scopes Scopes
 	// User, if set, confines the caller to that end user's sessions, workspaces and records.
 	User string
-	// Operator means that the caller administers the host. A token never does.
+	// Operator means that the caller administers the host. None of the daemon's own tokens does.
 	Operator bool
 	// Subject names the caller in records: a token's id, say.
 	Subject string

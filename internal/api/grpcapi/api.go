@@ -28,6 +28,7 @@ import (
 	"github.com/skilld/skilld/fault"
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/api/auth"
+	"github.com/skilld/skilld/internal/api/auth/oidc"
 	"github.com/skilld/skilld/internal/api/codec"
 	"github.com/skilld/skilld/internal/api/toolapi"
 	"github.com/skilld/skilld/internal/catalog"
@@ -90,6 +91,7 @@ type Parts struct {
 	Runs       *runs.Store
 	Tokens     *auth.Tokens
 	Team       *team.Manager
+	Issuers    *oidc.Verifier
 	Host       Host
 	Health     *health.Server
 

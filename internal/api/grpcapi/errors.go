@@ -46,7 +46,8 @@ func codeOf(reason fault.Reason) codes.Code {
 		return codes.FailedPrecondition
 	case fault.QueueFull, fault.QueueTimeout, fault.RateLimited, fault.QuotaExceeded, fault.DiskFull:
 		return codes.ResourceExhausted
-	case fault.DaemonUnreachable, fault.EngineUnavailable, fault.SourceUnreachable, fault.ShuttingDown:
+	case fault.DaemonUnreachable, fault.EngineUnavailable, fault.SourceUnreachable, fault.IssuerUnreachable,
+		fault.ShuttingDown:
 		return codes.Unavailable
 	case fault.SourceTimeout, fault.DeadlineExceeded:
 		return codes.DeadlineExceeded

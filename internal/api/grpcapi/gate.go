@@ -41,9 +41,9 @@ type call struct {
 	rule         rule
 	bound        bound
 	tenantPolicy *policy.Tenant
-	// hasToken means that a token decided the identity.
+	// hasToken means that one of the daemon's own tokens decided the identity.
 	hasToken bool
-	// local and certificate are what decided it otherwise, for the tools to pass on.
+	// local and certificate are what decided it without a token, for the tools to pass on.
 	local       bool
 	certificate *x509.Certificate
 	// allTenants means an operator who named no tenant, and so sees them all.

@@ -14,6 +14,7 @@ import (
 	"github.com/skilld/skilld/client"
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/api/auth"
+	"github.com/skilld/skilld/internal/api/auth/oidc"
 	"github.com/skilld/skilld/internal/policy"
 )
 
@@ -36,20 +37,25 @@ func (g *gate) authenticate(ctx context.Context, c *call) (context.Context, erro
 	forwardedLocal := g.trust == trustInProcess && len(metadata.ValueFromIncomingContext(ctx, forwardedLocalKey)) > 0
 	switch {
 	case len(presented) > 0:
-		scheme, token, _ := strings.Cut(presented[0], " ")
-		if len(presented) > 1 || !strings.EqualFold(scheme, "bearer") {
+		token, ok := bearerToken(presented)
+		if !ok {
 			return ctx, fault.New(fault.Unauthenticated, `the authorization is malformed: send "Bearer TOKEN" once`)
 		}
-		bound, identity, done, err := g.Tokens.Authenticate(ctx, strings.TrimSpace(token))
+		check := g.authenticateJWT
+		if c.hasToken = !oidc.IsJWT(token); c.hasToken {
+			check = g.Tokens.Authenticate
+		}
+		bound, identity, done, err := check(ctx, token)
 		if err != nil {
 			return ctx, err
 		}
-		ctx, c.Identity, c.hasToken = bound, identity, true
+		ctx, c.Identity = bound, identity
 		c.onEnd(done)
 	case g.trust == TrustOperator, forwardedLocal:
 		c.local = true
-		tenant := cmp.Or(named, policy.DefaultTenant)
-		c.Identity = auth.Identity{Tenant: tenant, Scopes: auth.AllScopes, Operator: true, Subject: "operator"}
+		c.Identity = auth.Identity{
+			Tenant: policy.DefaultTenant, Scopes: auth.AllScopes, Operator: true, Subject: "operator",
+		}
 	default:
 		c.certificate = g.verifiedCertificate(ctx)
 		identity, err := g.certificateIdentity(c.certificate)
@@ -58,7 +64,9 @@ func (g *gate) authenticate(ctx context.Context, c *call) (context.Context, erro
 		}
 		c.Identity = identity
 	}
-	wasOperator := c.Operator
+	if c.Operator {
+		c.Tenant = cmp.Or(named, c.Tenant)
+	}
 	// An empty name is refused too: a product that has lost its user's id must not get everyone's rights.
 	for _, user := range metadata.ValueFromIncomingContext(ctx, client.UserKey) {
 		var err error
@@ -72,11 +80,33 @@ func (g *gate) authenticate(ctx context.Context, c *call) (context.Context, erro
 	if len(metadata.ValueFromIncomingContext(ctx, client.UnprivilegedKey)) > 0 {
 		c.Operator, c.Scopes = false, c.Scopes&^auth.Admin
 	}
-	if wasOperator && !c.Operator {
+	if c.local && !c.Operator {
 		c.Subject = "local"
 	}
 	c.allTenants = c.Operator && named == ""
 	return ctx, nil
+}
+
+func bearerToken(presented []string) (token string, ok bool) {
+	if len(presented) != 1 {
+		return "", false
+	}
+	scheme, token, _ := strings.Cut(presented[0], " ")
+	return strings.TrimSpace(token), strings.EqualFold(scheme, "bearer")
+}
+
+// authenticateJWT also looks the tenant up, so that a claim cannot make one up for the records.
+func (a *API) authenticateJWT(ctx context.Context, jwt string) (context.Context, auth.Identity, func(), error) {
+	ctx, identity, done, err := a.Issuers.Authenticate(ctx, jwt)
+	if err != nil {
+		return nil, auth.Identity{}, nil, err
+	}
+	if _, err := a.Policy().Tenant(identity.Tenant); err != nil {
+		done()
+		return nil, auth.Identity{}, nil, fault.New(fault.Unauthenticated,
+			"the token is for the tenant %.80q, which does not exist: ask the operator", identity.Tenant)
+	}
+	return ctx, identity, done, nil
 }
 
 // verifiedCertificate returns nil for a caller who has none.
@@ -106,13 +136,16 @@ func (g *gate) certificateIdentity(certificate *x509.Certificate) (auth.Identity
 		return auth.Identity{}, fault.New(fault.Unauthenticated,
 			"the client certificate has expired: connect again with a new one")
 	}
-	tenant, names, err := g.Policy().Identify(certificate)
+	tenant, entry, err := g.Policy().Identify(certificate)
 	if err != nil {
 		return auth.Identity{}, err
 	}
-	scopes, err := auth.ParseScopes(names)
+	scopes, err := auth.ParseScopes(entry.Scopes)
+	if entry.Operator {
+		scopes = auth.AllScopes
+	}
 	subject := "certificate " + cmp.Or(certificate.Subject.CommonName, certificate.SerialNumber.Text(16))
-	return auth.Identity{Tenant: tenant, Scopes: scopes, Subject: subject}, err
+	return auth.Identity{Tenant: tenant, Scopes: scopes, Operator: entry.Operator, Subject: subject}, err
 }
 
 // authorize checks the method's rule, and finds the tenant's policy.
@@ -124,7 +157,8 @@ func (g *gate) authorize(c *call) error {
 	}
 	if c.rule.access == operatorOnly && !c.Operator {
 		return fault.New(fault.ScopeMissing,
-			"only the operator may call %s: use the daemon's local socket, without a token", c.action)
+			"only the operator may call %s: use the daemon's local socket without a token, or an operator's identity",
+			c.action)
 	}
 	if err := c.Require(c.rule.scopes); err != nil {
 		return err

@@ -14,6 +14,8 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/skilld/skilld/client"
+	"github.com/skilld/skilld/internal/api/auth"
+	"github.com/skilld/skilld/internal/api/auth/oidc"
 	"github.com/skilld/skilld/internal/daemon/telemetry"
 )
 
@@ -63,17 +65,27 @@ func (a *API) clientFor(ctx context.Context) *client.Client {
 	return client.New(conn)
 }
 
-// ClientForRequest returns a client that acts as the sender of an HTTP request,
-// and a key that stands for its credentials. They are checked at each call.
-func (a *API) ClientForRequest(r *http.Request, trust Trust) (*client.Client, string) {
+// ConnForRequest returns a connection that acts as the sender of an HTTP request, and a key that
+// stands for its credentials. They are checked at each call. A valid JWT is renewable: its key
+// stands for the identity that it gives, and so is the same for the token that replaces it.
+func (a *API) ConnForRequest(r *http.Request, trust Trust) (_ grpc.ClientConnInterface, key string, renewable bool) {
 	var certificate *x509.Certificate
 	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
 		certificate = r.TLS.VerifiedChains[0][0]
 	}
 	conn := a.inProcess.connFor(r.Header.Values, certificate, trust == TrustOperator)
-	// The credentials are printed as a plain map, because metadata prints with its values left out.
-	key := sha256.Sum256(fmt.Appendf(nil, "%q", map[string][]string(conn.credentials)))
-	return client.New(conn), string(key[:])
+	// This is a plain map, because metadata prints with its values left out.
+	who := map[string][]string(conn.credentials.Copy())
+	var identity auth.Identity
+	if token, ok := bearerToken(who[client.AuthorizationKey]); ok && oidc.IsJWT(token) {
+		if _, verified, done, err := a.authenticateJWT(r.Context(), token); err == nil {
+			done()
+			delete(who, client.AuthorizationKey)
+			identity, renewable = verified, true
+		}
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %#v", who, identity))
+	return conn, string(sum[:]), renewable
 }
 
 // connFor passes on the headers that say who a caller is, which sent looks up.
@@ -96,7 +108,7 @@ func (p inProcess) connFor(sent func(key string) []string, certificate *x509.Cer
 // printable replaces what gRPC cannot carry in a header by a comma, which no token, tenant or user
 // has. The gate then refuses the value, with its usual message.
 func printable(value string) string {
-	cleaned := []byte(value[:min(len(value), 4<<10)])
+	cleaned := []byte(value[:min(len(value), oidc.MaxTokenBytes+1<<10)])
 	for i, b := range cleaned {
 		if b < ' ' || b > '~' {
 			cleaned[i] = ','

@@ -30,8 +30,10 @@ var errNoMCPSession = errors.New("there is no such MCP session, or it has expire
 
 // caller is the sender of a request, and what its URL asks for.
 type caller struct {
-	daemon *client.Client
-	// key stands for its credentials.
+	// daemon calls with credentials.
+	daemon      *client.Client
+	credentials *credentials
+	// key is the same only for the same caller.
 	key          string
 	tenant, user string
 	options      Options
@@ -39,7 +41,7 @@ type caller struct {
 	filesURL string
 }
 
-// entry is what the handler keeps between requests, which must all have the same credentials.
+// entry is what the handler keeps between requests, which must all have the same key.
 // It is one of three things:
 //
 //   - an MCP session, with a conversation and a server;
@@ -87,6 +89,7 @@ func (h *Handler) open(from caller, shared bool) (*entry, error) {
 		return nil, err
 	}
 	e.server = &server{daemon: from.daemon, conversation: e.conversation, options: from.options, manifests: h.manifests}
+	e.server.credentials = from.credentials
 	if shared {
 		e.id = from.sharedID()
 		e.server.join = func(handle string) (*conversation, func(), error) { return h.join(e, handle) }
@@ -109,7 +112,7 @@ func (h *Handler) join(parent *entry, handle string) (_ *conversation, leave fun
 	var e *entry
 	if handle == "" {
 		e, err = h.openConversation(parent)
-	} else if e, err = h.enter(handle, parent.key, maxConversationRequests); errors.Is(err, errNoMCPSession) {
+	} else if e, err = h.enter(handle, parent.caller, maxConversationRequests); errors.Is(err, errNoMCPSession) {
 		err = errNoConversation
 	}
 	if err != nil {
@@ -212,17 +215,18 @@ func (e *entry) stopIdling() {
 }
 
 // enter counts a request in progress, which keeps its entry from expiring until leave is called.
-func (h *Handler) enter(id, key string, maxRequests int) (*entry, error) {
+func (h *Handler) enter(id string, from caller, maxRequests int) (*entry, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	e := h.entries[id]
-	if e == nil || e.key != key || e.lifetime.Err() != nil {
+	if e == nil || e.key != from.key || e.lifetime.Err() != nil {
 		return nil, errNoMCPSession
 	}
 	if e.requests >= maxRequests {
 		return nil, fault.New(fault.QueueFull,
 			"too many requests of this MCP client are in progress: wait for some to end").Retry(time.Second)
 	}
+	e.credentials.renew(from.credentials)
 	e.requests++
 	e.stopIdling()
 	return e, nil

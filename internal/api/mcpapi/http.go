@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"google.golang.org/grpc"
 
-	"github.com/skilld/skilld/client"
 	"github.com/skilld/skilld/fault"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
 )
@@ -29,9 +29,12 @@ const (
 
 // HTTPOptions configures the server on streamable HTTP.
 type HTTPOptions struct {
-	// Identify returns a client that calls with a request's credentials, and a
-	// key that is the same only for the same credentials. It need not check them.
-	Identify func(*http.Request) (daemon *client.Client, key string)
+	// Identify returns a connection that calls with a request's credentials, which it need not check,
+	// and a key that is the same only for the same caller. If they are renewable, other credentials
+	// with that key may follow them.
+	Identify func(*http.Request) (daemon grpc.ClientConnInterface, key string, renewable bool)
+	// SignIn returns the OAuth issuers at which hosts may sign in, if any, and the scopes to ask for.
+	SignIn func() (issuers, scopes []string)
 	// Hold counts bytes against a tenant's budget, until release is called.
 	Hold func(tenant string, bytes int64) (release func(), err error)
 	// RemoveWorkspace cleans up after a conversation whose credentials no longer can.
@@ -81,9 +84,13 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !h.allowOrigin(w, r) {
 		return
 	}
+	if strings.HasPrefix(r.URL.Path, MetadataPath) {
+		h.serveMetadata(w, r)
+		return
+	}
 	if strings.HasPrefix(r.URL.Path, FilesPath) {
 		if err := h.transfer(w, r); err != nil {
-			refuse(w, err)
+			h.refuseCaller(w, r, err)
 		}
 		return
 	}
@@ -93,7 +100,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	current, err := h.entryFor(r)
 	if err != nil {
-		refuse(w, err)
+		h.refuseCaller(w, r, err)
 		return
 	}
 	defer h.leave(current)
@@ -140,7 +147,7 @@ func (h *Handler) entryFor(r *http.Request) (*entry, error) {
 	case id != "":
 		current, err := h.enterAs(r.Context(), from, id, maxConversationRequests)
 		if errors.Is(err, fault.QueueFull) && endsWork(r) {
-			return h.enter(id, from.key, math.MaxInt)
+			return h.enter(id, from, math.MaxInt)
 		}
 		return current, err
 	}
@@ -158,7 +165,7 @@ func (h *Handler) entryFor(r *http.Request) (*entry, error) {
 
 // callerOf reads a request's credentials and URL. It leaves the tenant and the user unknown.
 func (h *Handler) callerOf(r *http.Request) (from caller, err error) {
-	from.daemon, from.key = h.options.Identify(r)
+	from = h.identify(r)
 	from.options.Version, from.filesURL = h.options.Version, filesURLOf(r)
 	if from.options.Budget, err = strconv.Atoi(cmp.Or(r.URL.Query().Get("budget"), "0")); err != nil {
 		return from, fault.New(fault.InvalidArgument,
@@ -178,7 +185,7 @@ func (h *Handler) enterAs(ctx context.Context, from caller, id string, maxReques
 	if err != nil && !errors.Is(err, fault.RateLimited) && !errors.Is(err, fault.QueueFull) {
 		return nil, err
 	}
-	return h.enter(id, from.key, maxRequests)
+	return h.enter(id, from, maxRequests)
 }
 
 // allowOrigin refuses web pages that the operator has not listed, and answers
@@ -197,7 +204,7 @@ func (h *Handler) allowOrigin(w http.ResponseWriter, r *http.Request) bool {
 		return false
 	}
 	w.Header().Set("Access-Control-Allow-Origin", origin)
-	w.Header().Set("Access-Control-Expose-Headers", mcpSessionHeader)
+	w.Header().Set("Access-Control-Expose-Headers", mcpSessionHeader+", WWW-Authenticate")
 	if r.Method != http.MethodOptions {
 		return true
 	}
@@ -222,7 +229,6 @@ func refuse(w http.ResponseWriter, err error) {
 		code = http.StatusRequestEntityTooLarge
 	case fault.Unauthenticated:
 		code = http.StatusUnauthorized
-		w.Header().Set("WWW-Authenticate", "Bearer")
 	case fault.ScopeMissing, fault.PolicyDenied:
 		code = http.StatusForbidden
 	case fault.RateLimited, fault.QueueFull:

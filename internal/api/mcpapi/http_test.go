@@ -10,6 +10,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
 	"github.com/skilld/skilld/client"
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/api/mcpapi"
@@ -133,9 +136,13 @@ func TestHTTP(t *testing.T) {
 func TestSessionsEndAndTakeTheirWorkspaces(t *testing.T) {
 	d := daemontest.Start(t, daemontest.Options{NoEngine: true, Config: overHTTP})
 	t.Run("when idle", func(t *testing.T) {
+		connection, err := grpc.NewClient(d.Address, grpc.WithTransportCredentials(insecure.NewCredentials()))
+		check(t, err)
+		defer connection.Close()
 		handler := mcpapi.NewHandler(mcpapi.HTTPOptions{
-			Identify: func(*http.Request) (*client.Client, string) { return d.Client, "" }, IdleTimeout: 3 * time.Second,
-			Hold: func(string, int64) (func(), error) { return func() {}, nil },
+			Identify:    func(*http.Request) (grpc.ClientConnInterface, string, bool) { return connection, "", false },
+			IdleTimeout: 3 * time.Second,
+			Hold:        func(string, int64) (func(), error) { return func() {}, nil },
 		})
 		server := httptest.NewServer(handler)
 		defer server.Close()

@@ -40,7 +40,9 @@ const (
 // server serves one client, or all of a caller's requests that have no MCP session.
 type server struct {
 	*mcp.Server
-	daemon *client.Client
+	// credentials is nil over stdio.
+	credentials *credentials
+	daemon      *client.Client
 	// conversation takes the calls that carry no handle. The server ends with it.
 	conversation *conversation
 	// join is set if calls carry handles. It enters a conversation, or starts one if the handle is empty.
@@ -200,7 +202,7 @@ func (s *server) follow(changes changeStream) {
 	for {
 		_, err := changes.Recv()
 		for ; err != nil; changes, err = s.watch() {
-			if errors.Is(err, fault.Unauthenticated) {
+			if errors.Is(err, fault.Unauthenticated) && !s.credentials.awaitRenewal(s.conversation.lifetime) {
 				s.conversation.end(err)
 			}
 			if wait.Within(retryDelay, s.conversation.lifetime.Done()) {

@@ -24,18 +24,19 @@ const (
 
 // filesURLOf returns FilesPath as the sender of a request reaches it. Only that sender
 // is shown the result, so the headers need not be trusted.
-func filesURLOf(r *http.Request) string {
+func filesURLOf(r *http.Request) string { return originOf(r) + FilesPath }
+
+func originOf(r *http.Request) string {
 	scheme := "http://"
 	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
 		scheme = "https://"
 	}
-	return scheme + r.Host + FilesPath
+	return scheme + r.Host
 }
 
 // transfer streams a file into or out of a conversation, for the caller that owns it.
 func (h *Handler) transfer(w http.ResponseWriter, r *http.Request) error {
-	var from caller
-	from.daemon, from.key = h.options.Identify(r)
+	from := h.identify(r)
 	handle, name, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, FilesPath), "/")
 	current, err := h.enterAs(r.Context(), from, handle, maxConversationRequests)
 	if errors.Is(err, errNoMCPSession) {

@@ -2,10 +2,10 @@
 // docs/configuration.md describes every key.
 //
 // config.go has the values and their defaults, and load.go the way from a file
-// and flags to them. file.go, tenant.go and grant.go map each key to its field,
-// with the YAML walker of decoder.go and the parsers of values.go. syntax.go and
-// paste.go explain a file that is not valid YAML. stored.go reads a tenant or
-// a grant that comes from the API.
+// and flags to them. file.go, tenant.go, grant.go, oidc.go and store.go map each
+// key to its field, with the YAML walker of decoder.go and the parsers of values.go.
+// syntax.go and paste.go explain a file that is not valid YAML.
+// stored.go reads a tenant or a grant that comes from the API.
 package config
 
 import (
@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/skilld/skilld/internal/api/auth/oidc"
 	"github.com/skilld/skilld/internal/egress/guard"
 	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/run/admission"
@@ -30,9 +31,10 @@ type Config struct {
 	// Backend is "docker" or "oci".
 	Backend string
 	// Image is empty for the daemon's own runtime image.
-	Image  string
-	Engine Engine
-	TLS    TLS
+	Image   string
+	Engine  Engine
+	TLS     TLS
+	Issuers []oidc.Issuer
 
 	// Policy is the file's alone, and Grants has its grants as they are written.
 	Policy   *policy.Policy

@@ -41,6 +41,7 @@ func (f *file) decode(root value) {
 			"runc":        one(&f.Engine.Runc, root.program),
 		}),
 		"tls":   f.decodeTLS,
+		"oidc":  func(v value) { v.items(f.decodeIssuer) },
 		"store": f.decodeStore,
 
 		"ceiling":  ceiling(&f.ceiling),

@@ -264,7 +264,9 @@ func TestPackagedFile(t *testing.T) {
 }
 
 func TestManualsExamplesLoad(t *testing.T) {
-	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readFile(t, "../../../docs/configuration.md"), -1)
+	pages := readFile(t, "../../../docs/configuration.md") + readFile(t, "../../../docs/identity.md")
+	pages = regexp.MustCompile(`/var/run/secrets/\S+`).ReplaceAllString(pages, "file")
+	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(pages, -1)
 	if len(blocks) == 0 {
 		t.Fatal("found no examples")
 	}

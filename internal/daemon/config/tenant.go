@@ -83,7 +83,7 @@ func (f *file) decodeTenant(name string, v value) {
 		return policy.PackageMode(mode), err
 	})
 	known["certificates"] = func(v value) {
-		v.items(func(item value) { t.Certificates = append(t.Certificates, f.decodeCertificate(item)) })
+		v.items(func(item value) { t.Certificates = append(t.Certificates, f.decodeCertificate(name, item)) })
 	}
 	v.fields(known)
 }
@@ -212,14 +212,18 @@ func token(raw, from string) (string, error) {
 	return trimmed, nil
 }
 
-func (f *file) decodeCertificate(v value) policy.Certificate {
+func (f *file) decodeCertificate(tenant string, v value) policy.Certificate {
 	entry := policy.Certificate{Scopes: auth.DefaultScopes.Names()}
 	given := v.fields(keys{
 		"common_name": one(&entry.CommonName, text),
 		"dns":         one(&entry.DNS, text),
 		"uri":         one(&entry.URI, text),
 		"scopes":      many(&entry.Scopes, oneOf(auth.AllScopes.Names()...)),
+		"operator":    one(&entry.Operator, boolean),
 	})
+	if entry.Operator && (tenant != policy.DefaultTenant || countGiven(given, "scopes") > 0) {
+		v.fail("an operator has every right over every tenant: list it under the tenant default, with no scopes")
+	}
 	name := certificateName{commonName: entry.CommonName, dns: strings.ToLower(entry.DNS), uri: entry.URI}
 	if countGiven(given, "common_name", "dns", "uri") != 1 {
 		v.fail("needs exactly one of common_name, dns and uri")
