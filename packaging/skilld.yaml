@@ -50,4 +50,4 @@
 #      - source: github.com/acme/skills
 #        skill: release-notes
 #        network: ["api.github.com:443"]
-#        secrets: [GITHUB_TOKEN]
+#        credentials: [{secret: GITHUB_TOKEN, hosts: ["api.github.com:443"]}]

@@ -132,7 +132,8 @@ func (g *Gateway) Dial(ctx context.Context, host string, port uint16) (net.Conn,
 	if protocol == 0 || !wellFormed {
 		return nil, g.refuse(host, port, NotGranted, "no grant names this host and port")
 	}
-	hasCredential := protocol&policy.TLS != 0 && g.options.Credentials != nil && g.options.Credentials.Covers(host, port)
+	proxy := g.options.Credentials
+	hasCredential := protocol&policy.TLS != 0 && proxy != nil && proxy.Covers(host, port)
 	c, err := g.connect(ctx, host, port, inFull, func(c *conn) {
 		switch {
 		case hasCredential:
@@ -167,7 +168,9 @@ func (g *Gateway) granted(host string, port uint16) (protocol policy.Protocol, n
 }
 
 // connect dials within the run's limits. It calls start, if that is set, with g.mu held.
-func (g *Gateway) connect(ctx context.Context, host string, port uint16, inFull bool, start func(*conn)) (*conn, error) {
+func (g *Gateway) connect(
+	ctx context.Context, host string, port uint16, inFull bool, start func(*conn),
+) (*conn, error) {
 	if why := g.reserve(); why != "" {
 		return nil, g.refuse(host, port, OverLimit, why)
 	}

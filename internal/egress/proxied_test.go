@@ -16,7 +16,6 @@ import (
 	"net/http/httptest"
 	"net/http/httptrace"
 	"net/textproto"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -72,9 +71,11 @@ func signIn(t *testing.T, http2 bool, options Options, binding policy.Binding, a
 		binding.Hosts = append(binding.Hosts, host)
 	}
 	options.Credentials = credential.NewProxy(credential.Options{
-		Authority:   authority,
-		Credentials: func() []credential.Credential { return []credential.Credential{{Binding: binding, Value: value}} },
-		Roots:       func() *x509.CertPool { return roots },
+		Authority: authority,
+		Credentials: func() []credential.Credential {
+			return []credential.Credential{{Binding: binding, Value: value}}
+		},
+		Roots: func() *x509.CertPool { return roots },
 		Used: func(use credential.Use) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
@@ -162,7 +163,8 @@ func TestPlaceholderIsSwappedOnlyInItsHeaderOnItsHost(t *testing.T) {
 			t.Errorf("a host with no credential has a certificate from %s", issuer)
 		}
 
-		const want = "[{TOKEN a.example.com:443 POST /x} {TOKEN a.example.com:443 GET /} {TOKEN a.example.com:443 GET /away}]"
+		const want = "[{TOKEN a.example.com:443 POST /x} {TOKEN a.example.com:443 GET /} " +
+			"{TOKEN a.example.com:443 GET /away}]"
 		if got := fmt.Sprint(s.uses); got != want {
 			t.Errorf("the uses are %s", got)
 		}
@@ -219,7 +221,8 @@ func TestValueIsMaskedWhereverTheServerEchoesIt(t *testing.T) {
 					request.SetBasicAuth("me", s.placeholder)
 				}
 				got := s.send(request.WithContext(httptrace.WithClientTrace(t.Context(), trace)))
-				if got += interim; !strings.Contains(got, want) || strings.Contains(strings.ToLower(got), "real-value") {
+				if got += interim; !strings.Contains(got, want) ||
+					strings.Contains(strings.ToLower(got), "real-value") {
 					t.Errorf("%s: %s", path, got)
 				}
 				if asked := s.last().Header.Get("Accept-Encoding"); asked != "gzip" {
@@ -285,6 +288,9 @@ func TestCredentialGoesOnlyToTheVerifiedHost(t *testing.T) {
 	if got, report := s.last(), s.Report(); got != nil || len(report.Reached) > 0 || len(report.Refused) != 2 {
 		t.Errorf("the server got %v, and the report is %v", got, report)
 	}
+	if len(s.uses) > 0 {
+		t.Errorf("requests that were not sent count as uses: %v", s.uses)
+	}
 }
 
 func TestLimitsHoldForProxiedHosts(t *testing.T) {
@@ -302,7 +308,7 @@ func TestLimitsHoldForProxiedHosts(t *testing.T) {
 		for range 3 {
 			s.send(s.request("GET", "https://a.example.com"+path, nil))
 		}
-		if !slices.ContainsFunc(s.Report().Refused, func(u Use) bool { return strings.HasPrefix(u.Reason, "the run has") }) {
+		if !strings.Contains(fmt.Sprint(s.Report().Refused), "the run has") {
 			t.Errorf("%s: the report is %v", path, s.Report())
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -17,15 +18,16 @@ const minEncodedBytes = 8
 // mask writes stars over values. Unlike the mask of a script's output, it keeps the length, so that
 // Content-Length and ranges stay true, and it hides how much of a value a text has guessed.
 type mask struct {
-	texts [][]byte
+	// lowered has texts in lower case.
+	texts, lowered [][]byte
 	// inWord marks the bytes that tokens usually have, and any others that the texts have.
-	inWord  [256]bool
-	longest int
+	inWord            [256]bool
+	shortest, longest int
 }
 
 // newMask returns the mask of some values, as they are and as JSON, a URL or Basic would spell them.
 func newMask(values []string) mask {
-	var m mask
+	m := mask{shortest: math.MaxInt}
 	for b := range m.inWord {
 		m.inWord[b] = 'a' <= b|0x20 && b|0x20 <= 'z' || strings.IndexByte("0123456789-._~+/=%\\", byte(b)) >= 0
 	}
@@ -49,12 +51,13 @@ func newMask(values []string) mask {
 
 // with returns a mask that also covers these exact texts.
 func (m mask) with(texts []string) mask {
-	m.texts = slices.Clip(m.texts)
+	m.texts, m.lowered = slices.Clip(m.texts), slices.Clip(m.lowered)
 	for _, text := range texts {
 		if text == "" || slices.ContainsFunc(m.texts, func(known []byte) bool { return string(known) == text }) {
 			continue
 		}
-		m.texts, m.longest = append(m.texts, []byte(text)), max(m.longest, len(text))
+		m.texts, m.lowered = append(m.texts, []byte(text)), append(m.lowered, lower(text))
+		m.shortest, m.longest = min(m.shortest, len(text)), max(m.longest, len(text))
 		for _, b := range []byte(text) {
 			m.inWord[b] = true
 		}
@@ -81,13 +84,12 @@ func cover(shown, raw []byte, texts [][]byte) {
 // coverHeader masks fields' values, and removes those whose names would need it. It ignores case,
 // which HTTP changes in names, and servers in hosts.
 func (m mask) coverHeader(header http.Header) {
-	texts := make([][]byte, len(m.texts))
-	for i, text := range m.texts {
-		texts[i] = lower(string(text))
-	}
 	covered := func(text string) string {
+		if len(text) < m.shortest {
+			return text
+		}
 		shown := []byte(text)
-		cover(shown, lower(text), texts)
+		cover(shown, lower(text), m.lowered)
 		return string(shown)
 	}
 	for name, fields := range header {

@@ -43,12 +43,15 @@ func FuzzAnyChunkingIsMaskedAlike(f *testing.F) {
 
 func TestValueIsMaskedInItsUsualSpellings(t *testing.T) {
 	const value = `k3y/with+"odd"<signs>`
-	texts := []string{`k3y/with+\"odd\"<signs>`, `k3y/with+\"odd\"\u003csigns\u003e`, "k3y%2Fwith%2B%22odd%22%3Csigns%3E"}
+	texts := []string{
+		`k3y/with+\"odd\"<signs>`, `k3y/with+\"odd\"\u003csigns\u003e`, "k3y%2Fwith%2B%22odd%22%3Csigns%3E",
+	}
 	for _, user := range []string{"", "a:", "ab:", "abc:"} {
 		texts = append(texts, base64.StdEncoding.EncodeToString([]byte(user+value)))
 	}
 	for _, text := range texts {
-		if got, _ := io.ReadAll(newMask([]string{value}).reader(strings.NewReader(text))); strings.Count(string(got), "*") < len(value) {
+		got, _ := io.ReadAll(newMask([]string{value}).reader(strings.NewReader(text)))
+		if strings.Count(string(got), "*") < len(value) {
 			t.Errorf("%s became %s", text, got)
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/http/httputil"
 	"net/url"
 	"slices"
@@ -153,7 +154,9 @@ func (p *Proxy) Serve(script net.Conn, server Server) {
 		TLSHandshakeTimeout: handshakeTimeout, IdleConnTimeout: idleTimeout, ExpectContinueTimeout: time.Second,
 		// A script's HTTP/2 connection may need several to a server that has only HTTP/1.
 		MaxConnsPerHost: maxRequests / 8, MaxIdleConnsPerHost: maxRequests / 8,
-		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: connectionWindow},
+		HTTP2: &http.HTTP2Config{
+			MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: connectionWindow,
+		},
 	}
 	defer c.transport.CloseIdleConnections()
 
@@ -185,9 +188,10 @@ func (c *connection) handshake(script net.Conn) (*tls.Conn, error) {
 			return c.options.Authority.certify(c.Host)
 		},
 	})
-	// Some clients open a connection long before they use it, and others never use it.
+	// There is no deadline, since some clients open a connection long before they use it, if they ever do.
 	err := secure.Handshake()
-	if err != nil && !errors.Is(err, io.ErrClosedPipe) && (!errors.Is(err, io.EOF) || secure.ConnectionState().Version != 0) {
+	unused := errors.Is(err, io.EOF) && secure.ConnectionState().Version == 0
+	if err != nil && !unused && !errors.Is(err, io.ErrClosedPipe) {
 		c.Refused(why)
 	}
 	return secure, err
@@ -211,9 +215,14 @@ func (c *connection) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		c.refuse(w, http.StatusForbidden, err.Error())
 		return
 	}
-	for _, use := range uses {
-		c.options.Used(use)
-	}
+	// A request that gets no verified connection has not used its secret.
+	r = r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) {
+			for _, use := range uses {
+				c.options.Used(use)
+			}
+		},
+	}))
 	mask = mask.with(encoded)
 	defer mask.coverHeader(w.Header()) // for the trailers
 	proxy := httputil.ReverseProxy{

@@ -39,14 +39,16 @@ func (c *connection) swap(r *http.Request, credentials []Credential) (uses []Use
 				denied = append(denied, credential.Secret)
 				continue
 			case !httpguts.ValidHeaderFieldValue(swapped):
-				return nil, nil, fmt.Errorf("the value of %s cannot stand in a header: the operator must set it as one line",
-					credential.Secret)
+				return nil, nil, fmt.Errorf(
+					"the value of %s cannot stand in a header: the operator must set it as one line", credential.Secret)
 			case basic != "":
 				encoded = append(encoded, basic)
 			}
 			fields[i] = swapped
 			confine(r, credential.Binding, path)
-			uses = append(uses, Use{Secret: credential.Secret, Address: c.address, Method: r.Method, Path: r.URL.EscapedPath()})
+			uses = append(uses, Use{
+				Secret: credential.Secret, Address: c.address, Method: r.Method, Path: r.URL.EscapedPath(),
+			})
 			break
 		}
 	}

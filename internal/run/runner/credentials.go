@@ -30,8 +30,8 @@ func (r *run) findCredentials() (err error) {
 			return err
 		default:
 			// An open grant reaches runs that have no use for it, and must not stop them.
-			r.notice("the run had no $%s, since that secret is not set: the operator sets it with `skillctl secret set`",
-				binding.Secret)
+			r.notice("the run had no $%s, since that secret is not set: "+
+				"the operator sets it with `skillctl secret set`", binding.Secret)
 		}
 	}
 	if len(r.credentials.granted) == 0 {

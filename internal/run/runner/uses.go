@@ -55,7 +55,9 @@ func (l *useLog) add(use credential.Use) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	at := slices.IndexFunc(l.pending, func(r *useRecord) bool { return r.secret == use.Secret && r.address == use.Address })
+	at := slices.IndexFunc(l.pending, func(r *useRecord) bool {
+		return r.secret == use.Secret && r.address == use.Address
+	})
 	if at < 0 {
 		at, l.pending = len(l.pending), append(l.pending, &useRecord{secret: use.Secret, address: use.Address})
 	}

@@ -84,7 +84,7 @@ func (s *Server) certify() tls.Certificate {
 	expect.NoError(s.t, err)
 	template := &x509.Certificate{
 		SerialNumber: big.NewInt(1), NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
-		DNSNames: []string{GitHub, GitLab, Host, OtherHost, SkillsSH, "www." + SkillsSH},
+		DNSNames: []string{GitHub, "api." + GitHub, GitLab, Host, OtherHost, SkillsSH, "www." + SkillsSH},
 		IsCA:     true, BasicConstraintsValid: true,
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
@@ -141,6 +141,9 @@ func (c counted) Write(data []byte) (int, error) {
 	c.total.Add(int64(len(data)))
 	return c.ResponseWriter.Write(data)
 }
+
+// Unwrap lets a handler flush.
+func (c counted) Unwrap() http.ResponseWriter { return c.ResponseWriter }
 
 // Hosts returns the `hosts` entries of a configuration that reaches the server.
 func (s *Server) Hosts() map[string]string {
