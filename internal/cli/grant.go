@@ -63,6 +63,10 @@ there. It takes the keys that a grant has in the configuration, whose ceilings b
 	flags.Func("credential", "allow a host, and send it a secret that the run never holds: `NAME=HOST:PORT`", s.bind)
 	flags.BoolVar(&request.DryRun, "dry-run", false, "only show what it would allow")
 	command.RunE = s.call(a, func(ctx context.Context, args []string, text string) error {
+		// An unset variable must not widen an open grant to the whole tenant.
+		if slices.Contains(args, "") {
+			return usagef("the skill's name is empty")
+		}
 		request.Skill, request.Settings = strings.Join(args, ""), text
 		response, err := a.daemon.Team.CreateGrant(ctx, request)
 		if err != nil {

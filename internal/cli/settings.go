@@ -165,6 +165,8 @@ func (a *app) confirm(ctx context.Context, question string) error {
 	case answer := <-answers:
 		if _, echoed := terminal(a.stdin); echoed {
 			a.stderr.midLine = false
+		} else {
+			fmt.Fprintln(a.stderr)
 		}
 		if answer != "y" && answer != "yes" {
 			return errors.New("nothing was changed: answer y, or give --yes")
