@@ -2,6 +2,8 @@ package localdir_test
 
 import (
 	"context"
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	"google.golang.org/grpc"
 
 	"github.com/skilld/skilld/client"
@@ -242,6 +245,48 @@ func TestASessionsCommitsStayInItsCopyOfTheRepository(t *testing.T) {
 			m.Protection = localdir.ProtectNothing
 			m.run("git commit -q --allow-empty -m fourth; "+look, "fourth third first")
 			m.here("git fsck; git log | grep -q fourth")
+		}
+	})
+}
+
+// Apart from what stays in it, a session must act as plain runs do, whose promises promise_test.go checks.
+func TestASessionLeavesTheFolderAsPlainRunsWould(t *testing.T) {
+	const list = `find . -mindepth 1 \( -type f -exec md5sum {} + -o -printf '%y %p %l\n' \) | sort`
+	paths := []string{"a", "b", "d", "d/a", "d/e", "d/e/f", "d.x", "AGENTS.md", "d/.envrc"}
+	steps := []string{
+		"mkdir -p $1", "echo $0 >$1", "echo $0 >>$1", "rm -r $1", "mv $1 $2", "cp -pr $1 t && mv t $2", "ln -s $2 $1",
+		"cat $1 >>$2 && rm $1", "mv $1 t && mv $2 $1 && mv t $2", "rm -r $1; mkdir $1; echo $0 >$1/a", "chmod +x $1",
+	}
+	start := files{"a": "first file\n", "b": "second file\n", "d/a": "third file\n"}
+	eachMirror(t, start, localdir.NoGit, func(t *testing.T, m *mirrored) {
+		plain := &mirrored{t: t, daemon: m.daemon, Shared: localdir.Shared{Dir: t.TempDir()}}
+		plain.here("cp -pr " + m.Dir + "/. .")
+		seed := rand.Uint64()
+		random := rand.New(rand.NewPCG(seed, 0))
+		script := func() (text string) {
+			pick := func(from []string) string { return from[random.IntN(len(from))] }
+			for range 1 + random.IntN(3) {
+				fill := strings.NewReplacer("$0", fmt.Sprint("line ", random.Uint64()), "$1", pick(paths), "$2", pick(paths))
+				text += "(" + fill.Replace(pick(steps)) + ") >/dev/null 2>&1 || true; "
+			}
+			return text
+		}
+		for range 15 {
+			users, scripts := script(), script()
+			var seen [2]string
+			for i, each := range []*mirrored{m, plain} {
+				each.here(users)
+				each.run("("+list+") >/tmp/seen; "+scripts+"cp /tmp/seen seen.txt", "")
+				command := exec.Command("sh", "-c", "cat seen.txt; rm seen.txt; echo then; "+list)
+				command.Dir = each.Dir
+				output, err := command.Output()
+				check(t, err)
+				seen[i] = string(output)
+			}
+			if difference := cmp.Diff(seen[1], seen[0]); difference != "" {
+				t.Fatalf("seed %d: after the user's %q and the script's %q (-plain +session):\n%s",
+					seed, users, scripts, difference)
+			}
 		}
 	})
 }
