@@ -61,7 +61,8 @@ func (c *Conversation) nextStep(ctx context.Context, err error) string {
 	case fault.ReviewPending:
 		return "Use another skill, or tell the user that an operator must approve this one with `skillctl review`."
 	case fault.SecretMissing:
-		return "Do not ask for the secret's value. Tell the user that the operator must store it with `skillctl secret set`."
+		return "Do not ask for the secret's value. " +
+			"Tell the user that the operator must store it with `skillctl secret set`."
 	case fault.BuildFailed, fault.ImageMissing, fault.SandboxUnsupported:
 		return "Use another skill, or tell the user that `skillctl doctor` shows the operator what this one lacks."
 	case fault.QuotaExceeded, fault.DiskFull:

@@ -145,7 +145,8 @@ func modeToKeep(ctx context.Context, where place, name string) (*uint32, error) 
 		case isFolder && prefix == name:
 			return nil, fault.New(fault.InvalidPath, "%.200q is a folder: name a file in it", prefix)
 		case !isFolder && prefix != name:
-			return nil, fault.New(fault.InvalidPath, "%.200q is a file or link, not a folder: choose another path", prefix)
+			return nil, fault.New(fault.InvalidPath,
+				"%.200q is a file or link, not a folder: choose another path", prefix)
 		case entry.GetKind() == skilldv1.FileKind_FILE_KIND_FILE:
 			return entry.Mode, nil
 		}

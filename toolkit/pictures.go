@@ -110,7 +110,8 @@ func (c *Conversation) collectImages(
 		notes = append(notes, "Attached as images: "+strings.Join(attached, ", "))
 	}
 	if unread > 0 {
-		notes = append(notes, fmt.Sprintf("%d image files are not attached. Look at one with read_workspace_file.", unread))
+		notes = append(notes,
+			fmt.Sprintf("%d image files are not attached. Look at one with read_workspace_file.", unread))
 	}
 	return images, notes
 }

@@ -61,7 +61,8 @@ func listProcesses(processes []*skilldv1.Process) string {
 	const maxCommandBytes = 100
 	var items []string
 	for _, process := range processes {
-		items = append(items, fmt.Sprintf("pid %d %s", process.GetPid(), quote(clip(process.GetCommand(), maxCommandBytes))))
+		items = append(items,
+			fmt.Sprintf("pid %d %s", process.GetPid(), quote(clip(process.GetCommand(), maxCommandBytes))))
 	}
 	return strings.Join(few(items), ", ")
 }
@@ -81,8 +82,8 @@ func (s *session) notFound(err error, name string) error {
 		return fault.New(fault.FileNotFound,
 			"there is no %.200q: no run has made it, or the session has expired with its /tmp and ~", name)
 	case errors.Is(err, fault.FileNotFound):
-		return fault.New(fault.FileNotFound, "the sandbox has no %.200q: list_workspace_files with path %q shows what it has",
-			name, protocol.TempDir)
+		return fault.New(fault.FileNotFound,
+			"the sandbox has no %.200q: list_workspace_files with path %q shows what it has", name, protocol.TempDir)
 	}
 	return err
 }

@@ -97,10 +97,12 @@ func TestResumedAndDelegatedConversationsShareTheSession(t *testing.T) {
 		call := toolkit.Call{Name: "run_code", Arguments: `{"language": "bash", "code": "cat /tmp/note"}`}
 		return toolkit.Message{Calls: []toolkit.Call{call}}, nil
 	}
-	lacks(t, open(t, d.Client, released).call("use_skill", object{"skill_id": "tool", "task": "x"}, "shared").Text, "new session")
+	answer := open(t, d.Client, released).call("use_skill", object{"skill_id": "tool", "task": "x"}, "shared")
+	lacks(t, answer.Text, "new session")
 	check(t, open(t, d.Client, released).Close(t.Context()))
 
-	owner, guest := open(t, d.Client, toolkit.Options{Workspace: "kept"}), open(t, d.Client, toolkit.Options{Workspace: "kept"})
+	named := toolkit.Options{Workspace: "kept"}
+	owner, guest := open(t, d.Client, named), open(t, d.Client, named)
 	owner.bash("true")
 	guest.bash("true")
 	if check(t, guest.Close(t.Context())); !slices.Equal(sessionsOf(t, d), []string{"kept"}) {

@@ -90,7 +90,9 @@ func New(daemon *client.Client, options Options) (*Conversation, error) {
 	}
 	c := &Conversation{daemon: daemon, options: options, pins: &pins{loaded: start.Pins}}
 	c.session = &session{daemon: daemon, name: start.Workspace, resumed: len(options.State) > 0}
-	c.workspace = &workspace{daemon: daemon, name: start.Workspace, temporary: start.Temporary, liveSession: c.liveSession}
+	c.workspace = &workspace{
+		daemon: daemon, name: start.Workspace, temporary: start.Temporary, liveSession: c.liveSession,
+	}
 	c.workspace.mayExist.Store(c.session.resumed)
 	c.folder, c.outputs = c.workspace, c.workspace
 	if options.Dir != "" {

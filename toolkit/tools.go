@@ -110,7 +110,8 @@ func (c *Conversation) definitions() []definition {
 	}, {
 		Tool: Tool{
 			Name: "search_skills", Title: "Search for skills", ReadOnly: true, Idempotent: true, OpenWorld: true,
-			Description: "Find skills for a task, installed or in a public directory. Keep private data out of the query.",
+			Description: "Find skills for a task, installed or in a public directory. " +
+				"Keep private data out of the query.",
 		},
 		parameters: []parameter{
 			{name: "query", required: true, aliases: "q", about: "A few words on what needs doing."},

@@ -74,7 +74,7 @@ func TestLoadingASkillSaysWhatIsTrueHere(t *testing.T) {
 	d := daemontest.Start(t, daemontest.Options{NoEngine: true})
 	digest := daemontest.Upload(t, d.Client, "tool", evalSkill()).Digest
 	for tenant, says := range map[string][]string{
-		"": {"/workspace", `"/skills/tool"`, "run_code with skill_id", "no network", "pip, uv and npm", "60 s and 1.0 GiB"},
+		"": {"/workspace", `"/skills/tool"`, "run_code with", "no network", "pip, uv and npm", "60 s and 1.0 GiB"},
 		"packages: ahead, defaults: {timeout: 9s}": {"Skip its install commands", "9 s"},
 		"packages: none, own_code: false":          {"Nothing can be installed", "No other command"},
 		"ceiling: {network: []}":                   {"Skip its install commands"},

@@ -16,7 +16,8 @@ import (
 // changed one file before it, and its command reads that and changes another.
 func BenchmarkLocalFolder(b *testing.B) {
 	rounds := sized(20, 1)
-	table := results.table(fmt.Sprintf("A one-file change through `--dir`, in a session (p50 in ms, %d samples)", rounds),
+	table := results.table(
+		fmt.Sprintf("A one-file change through `--dir`, in a session (p50 in ms, %d samples)", rounds),
 		"Folder", "First run", "A later run", "Reading a file", "Editing a file")
 	b.Setenv("XDG_CACHE_HOME", b.TempDir())
 	var later []time.Duration
@@ -48,7 +49,8 @@ func BenchmarkLocalFolder(b *testing.B) {
 			time.Sleep(pause)
 			runs.take(b, call("run_code", map[string]string{"language": "bash", "code": "tee out.txt <d0/f0.txt"}, mark))
 			reads.take(b, call("read_workspace_file", map[string]string{"path": "out.txt"}, mark))
-			edits.take(b, call("edit_workspace_file", map[string]string{"path": "d0/f0.txt", "old": mark, "new": ""}, "Edited"))
+			edits.take(b, call("edit_workspace_file",
+				map[string]string{"path": "d0/f0.txt", "old": mark, "new": ""}, "Edited"))
 		}
 		table.add(fmt.Sprintf("%d files", count),
 			millis(first[0]), millis(runs.median()), millis(reads.median()), millis(edits.median()))
@@ -56,5 +58,6 @@ func BenchmarkLocalFolder(b *testing.B) {
 		must(b, conversation.Close(b.Context()))
 		d.Stop()
 	}
-	results.atMost("A one-file change through `--dir` in a session, on 20,000 files to 10", 10, ratio(later[1], later[0]), "×")
+	results.atMost("A one-file change through `--dir` in a session, on 20,000 files to 10",
+		10, ratio(later[1], later[0]), "×")
 }

@@ -78,7 +78,8 @@ func (x *index) restart(ctx context.Context, location location) {
 func (x *index) changes(ctx context.Context, location location, hashes func(string) bool) (map[string]bool, bool) {
 	paths, all := x.watcher.changes()
 	changesRules := func(name string) bool { return path.Base(name) == ".gitignore" || name == gitFolder }
-	if !all || x.last == nil || slices.ContainsFunc(paths, changesRules) || !slices.Equal(x.rules, outerRules(location)) {
+	if !all || x.last == nil || slices.ContainsFunc(paths, changesRules) ||
+		!slices.Equal(x.rules, outerRules(location)) {
 		return nil, false
 	}
 	changed := x.linked

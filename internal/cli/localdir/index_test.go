@@ -41,9 +41,10 @@ func TestTheIndexAlwaysEqualsAFreshScan(t *testing.T) {
 		for range rapid.IntRange(1, 6).Draw(rt, "rounds") {
 			var script []string
 			for _, line := range rapid.SliceOfN(step, 0, 3).Draw(rt, "steps") {
-				script = append(script, strings.NewReplacer("$1", name.Draw(rt, "1"), "$2", name.Draw(rt, "2")).Replace(line))
+				script = append(script,
+					strings.NewReplacer("$1", name.Draw(rt, "1"), "$2", name.Draw(rt, "2")).Replace(line))
 			}
-			_ = shellIn(dir, "("+strings.Join(append(script, "true"), "); (")+")") // Many steps fail, and change nothing.
+			_ = shellIn(dir, "("+strings.Join(append(script, "true"), "); (")+")") // Many steps fail.
 			root := open(t, dir)
 			kept, err := p.index.scan(t.Context(), root, scanOptions{cache: &p.hashes})
 			check(t, err)

@@ -107,7 +107,8 @@ func (m *mirrored) try(request *skilldv1.RunScriptRequest, want string) (report 
 	} else {
 		response, report, err = localdir.Run(m.t.Context(), m.daemon, m.Shared, request, streams)
 	}
-	if got := strings.Join(strings.Fields(output.String()), " "); err != nil || response.GetExitCode() != 0 || got != want {
+	if got := strings.Join(strings.Fields(output.String()), " "); err != nil || response.GetExitCode() != 0 ||
+		got != want {
 		m.t.Fatalf("%q printed %q, want %q: %v", request.GetArgs(), got, want, err)
 	}
 	return report
@@ -210,7 +211,8 @@ func TestBothSidesWorkSurvivesAChangeFromElsewhere(t *testing.T) {
 			// A workspace that has expired is no order to empty the folder.
 			_, err = m.daemon.Sessions.StopSession(t.Context(), &skilldv1.StopSessionRequest{Session: m.session})
 			check(t, err)
-			_, err = m.daemon.Workspaces.RemoveWorkspace(t.Context(), &skilldv1.RemoveWorkspaceRequest{Workspace: m.session})
+			_, err = m.daemon.Workspaces.RemoveWorkspace(t.Context(),
+				&skilldv1.RemoveWorkspaceRequest{Workspace: m.session})
 			check(t, err)
 			m.run("ls", "both dropped new ours theirs")
 
@@ -231,7 +233,8 @@ func TestASessionsCommitsStayInItsCopyOfTheRepository(t *testing.T) {
 		m.run(look, "first")
 		m.here("echo 2 >b; git add b")
 		m.run(look, "first A b")
-		if report := m.run("echo 2 >a; git commit -qam second", ""); len(report.Withheld) > 0 || len(report.Notices) != 1 {
+		report := m.run("echo 2 >a; git commit -qam second", "")
+		if len(report.Withheld) > 0 || len(report.Notices) != 1 {
 			t.Errorf("got %+v", report)
 		}
 		m.here(`test "$(git log --format=%s)" = first; grep -q 2 a; touch b; git status; git gc -q`)
@@ -266,7 +269,8 @@ func TestASessionLeavesTheFolderAsPlainRunsWould(t *testing.T) {
 		script := func() (text string) {
 			pick := func(from []string) string { return from[random.IntN(len(from))] }
 			for range 1 + random.IntN(3) {
-				fill := strings.NewReplacer("$0", fmt.Sprint("line ", random.Uint64()), "$1", pick(paths), "$2", pick(paths))
+				fill := strings.NewReplacer("$0", fmt.Sprint("line ", random.Uint64()),
+					"$1", pick(paths), "$2", pick(paths))
 				text += "(" + fill.Replace(pick(steps)) + ") >/dev/null 2>&1 || true; "
 			}
 			return text

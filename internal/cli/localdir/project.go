@@ -156,7 +156,8 @@ func (p *Project) Write(
 		if old, found := before.Manifest.Find(name); found && old.Kind == filetree.File {
 			changed.Manifest[0].Mode = old.Mode
 		}
-		report, err = Apply(ctx, root, Changes{Before: before, Changed: changed, Protection: p.Protection, ByScript: true})
+		report, err = Apply(ctx, root,
+			Changes{Before: before, Changed: changed, Protection: p.Protection, ByScript: true})
 		report.Notices = append(before.Notices, report.Notices...)
 		return err
 	})

@@ -80,7 +80,8 @@ func TestFit(t *testing.T) {
 		"bomb":      {data: bomb, err: ErrTooLarge},
 	} {
 		got, err := Fit(t.Context(), test.data, 100, 3000)
-		if !errors.Is(err, test.err) || got.MediaType != test.mediaType || !bytes.Contains(got.Data, []byte(test.holds)) {
+		if !errors.Is(err, test.err) || got.MediaType != test.mediaType ||
+			!bytes.Contains(got.Data, []byte(test.holds)) {
 			t.Errorf("%s: got %s, %v", name, got.MediaType, err)
 		}
 		if err != nil {

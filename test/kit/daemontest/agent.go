@@ -20,7 +20,8 @@ type Agent struct {
 // Agent starts `skillctl mcp` with more arguments. It ends with the test.
 func (i *Instance) Agent(t testing.TB, args ...string) *Agent {
 	t.Helper()
-	server := exec.Command(filepath.Join(Programs(t), "skillctl"), append([]string{"mcp", "--addr", i.Address}, args...)...)
+	server := exec.Command(filepath.Join(Programs(t), "skillctl"),
+		append([]string{"mcp", "--addr", i.Address}, args...)...)
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).
 		Connect(t.Context(), &mcp.CommandTransport{Command: server}, nil)
 	expect.NoError(t, err)
