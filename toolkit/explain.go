@@ -59,7 +59,7 @@ func (c *Conversation) nextStep(ctx context.Context, err error) string {
 	case fault.PolicyDenied, fault.Disabled, fault.ReadOnlySkill:
 		return "Repeating the call will not help. Do without it, or tell the user exactly what was refused and why."
 	case fault.ReviewPending:
-		return "Use another skill, or tell the user that an operator must run `skillctl approve` on this one."
+		return "Use another skill, or tell the user that an operator must run `skillctl review approve` on it."
 	case fault.SecretMissing:
 		return "Do not ask for the secret's value. " +
 			"Tell the user that the operator must store it with `skillctl secret set`."
