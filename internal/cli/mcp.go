@@ -41,8 +41,8 @@ The working folder is a new workspace that is removed at the end, unless it is:
 	flags.StringVar(&options.Workspace, "workspace", "", "use the workspace `NAME` as the working folder")
 	flags.IntVar(&options.Budget, "budget", 0, fmt.Sprintf(
 		"keep the catalog within this many `TOKENS` (default %d, or what the agent shows)", toolkit.DefaultBudget))
-	flags.DurationVar(&options.Wait, "wait", mcpapi.DefaultWait,
-		"after this `TIME`, tell the model that a call is not done and how to go on waiting")
+	flags.DurationVar(&options.Wait, "wait", 0,
+		"after this `TIME`, tell the model that a call is not done and how to go on waiting (default: 200s for known agents)")
 	command.MarkFlagsMutuallyExclusive("dir", "workspace")
 	_ = command.RegisterFlagCompletionFunc("workspace", a.completeFrom(a.workspaceNames))
 	return command

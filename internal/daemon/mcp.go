@@ -53,8 +53,8 @@ func (d *Daemon) listenMCP(tlsConfig *tls.Config) error {
 		Identify: func(r *http.Request) (grpc.ClientConnInterface, string, bool) {
 			return d.api.ConnForRequest(r, trust)
 		},
-		SignIn: d.signIn,
-		Hold:   d.parts.Queue.Hold, RemoveWorkspace: d.removeWorkspace,
+		SignIn: d.signIn, NoHandles: d.started.MCP.NoHandles,
+		Hold: d.parts.Queue.Hold, RemoveWorkspace: d.removeWorkspace,
 		AllowedOrigins: d.started.MCP.AllowedOrigins, IdleTimeout: mcpIdleTimeout, Version: version.String(),
 	})
 	routes := http.NewServeMux()

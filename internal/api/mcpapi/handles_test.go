@@ -102,3 +102,13 @@ func TestHandles(t *testing.T) {
 		clients.Wait()
 	})
 }
+
+func TestWithoutHandlesAClientThatKnowsNoneKeepsItsFiles(t *testing.T) {
+	d := daemontest.Start(t, daemontest.Options{NoEngine: true, Config: strings.Replace(overHTTP, "mcp: {", "mcp: {handles: false, ", 1)})
+	h := overNetwork(t, endpoint(d), d.Token("default"), "")
+	h.call("write_workspace_file", object{"path": "a", "content": "kept"})
+	h.call("read_workspace_file", object{"path": "a"}, "kept")
+	if version := h.InitializeResult().ProtocolVersion; h.handle != "" || version != olderProtocol {
+		t.Errorf("the client speaks %s, with the handle %q", version, h.handle)
+	}
+}

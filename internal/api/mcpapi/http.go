@@ -41,6 +41,8 @@ type HTTPOptions struct {
 	RemoveWorkspace func(ctx context.Context, tenant, user, name string) error
 	// AllowedOrigins are the web pages that may call, such as "https://app.example".
 	AllowedOrigins []string
+	// NoHandles offers only the protocol's versions that have MCP sessions.
+	NoHandles bool
 	// IdleTimeout ends a conversation that has had no request open for so long.
 	IdleTimeout time.Duration
 	// Version is the program's.
@@ -137,7 +139,7 @@ func (h *Handler) entryFor(r *http.Request) (*entry, error) {
 		return nil, err
 	}
 	id := r.Header.Get(mcpSessionHeader)
-	shared := r.Method == http.MethodPost && r.Header.Get(versionHeader) >= firstStatelessVersion
+	shared := !h.options.NoHandles && r.Method == http.MethodPost && r.Header.Get(versionHeader) >= firstStatelessVersion
 	switch {
 	case shared:
 		current, err := h.enterAs(r.Context(), from, from.sharedID(), maxCallerRequests)

@@ -64,7 +64,7 @@ type Options struct {
 	// Budget is the catalog's size in tokens. Zero means the toolkit's default,
 	// or less if the host would cut that.
 	Budget int
-	// Wait is how long a call may take before the model is told to ask again. Zero means DefaultWait.
+	// Wait is how long a call may take before the model is told to ask again. Zero leaves it to quirksOf.
 	Wait time.Duration
 	// Version is the program's.
 	Version string

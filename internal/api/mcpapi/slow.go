@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// DefaultWait is how long a call may go unanswered. Some hosts give up after four or
+	// agentWait is how long an agent's call may go unanswered. Some hosts give up after four or
 	// five minutes whatever progress they are sent, and a first build can take longer.
-	DefaultWait = 200 * time.Second
+	agentWait = 200 * time.Second
 	// maxSlowCalls bounds the calls of one conversation that go on with no request open.
 	maxSlowCalls = 4
 )

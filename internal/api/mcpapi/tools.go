@@ -3,6 +3,7 @@ package mcpapi
 import (
 	"cmp"
 	"context"
+	"math"
 	"strings"
 	"sync"
 	"time"
@@ -104,7 +105,7 @@ func (s *server) callTool(ctx context.Context, request *mcp.CallToolRequest) (*m
 
 // answer carries out a call, and puts its result in MCP's form.
 func (s *server) answer(ctx context.Context, c *conversation, call toolkit.Call, host quirks) *mcp.CallToolResult {
-	result, done := c.call(ctx, call, cmp.Or(s.options.Wait, DefaultWait))
+	result, done := c.call(ctx, call, cmp.Or(s.options.Wait, host.wait, math.MaxInt64))
 	answer := &mcp.CallToolResult{
 		Content: []mcp.Content{&mcp.TextContent{Text: result.Text}},
 		// A call that is not done has none of the data that a success must have.
