@@ -162,7 +162,7 @@ func TestPolicyAndDoctorShowCredentials(t *testing.T) {
 
 	d.Reconfigure(fmt.Sprintf(`tenants: {default: {grants: [{digest: %q, open: true, network: ["api.tracker.io:443"], `+
 		`credentials: {secret: TRACKER_TOKEN, hosts: "api.tracker.io:443", methods: [get], paths: [/issues]}}]}}`, digest))
-	shown, _ := d.Skillctl(t, 0, "policy", "tool")
+	shown, _ := d.Skillctl(t, 0, "policy", "explain", "tool")
 	expect.Contains(t, shown, "TRACKER_TOKEN for api.tracker.io:443 (GET; /issues)", "allowed, with api.tracker.io:443")
 	advice, _ = d.Skillctl(t, 0, "doctor", "tool")
 	if expect.Contains(t, advice, "secret set TRACKER_TOKEN"); strings.Contains(advice, "credentials:") {
