@@ -27,10 +27,12 @@ func TestIdentitiesThatWouldGiveTooMuchAreRefused(t *testing.T) {
 		rule("claims: {sub: a}, operator: true, tenant: acme"):              "no other key",
 		rule("claims: {}, tenant: acme, scopes: []"):                        "no scopes",
 		rule("claims: {}, tenant: acme, user_claim: sub, scopes: admin"):    "scope admin",
-		"tenants: {acme: {certificates: {common_name: a, operator: true}}}": "the tenant default",
+		"tenants: {acme: {certificates: {common_name: a, operator: true}}}": "under default",
 	} {
 		expect.NoError(t, os.WriteFile(file, []byte(text), 0o600))
 		_, err := Load(file, Flags{})
 		expect.Refused(t, err, fault.InvalidConfig, phrase)
 	}
+	_, err := ParseTenant("default", "certificates: {common_name: a, operator: true}")
+	expect.Refused(t, err, fault.InvalidArgument, "configuration file")
 }

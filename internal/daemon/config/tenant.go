@@ -221,8 +221,8 @@ func (f *file) decodeCertificate(tenant string, v value) policy.Certificate {
 		"scopes":      many(&entry.Scopes, oneOf(auth.AllScopes.Names()...)),
 		"operator":    one(&entry.Operator, boolean),
 	})
-	if entry.Operator && (tenant != policy.DefaultTenant || countGiven(given, "scopes") > 0) {
-		v.fail("an operator has every right over every tenant: list it under the tenant default, with no scopes")
+	if entry.Operator && (v.stored || tenant != policy.DefaultTenant || countGiven(given, "scopes") > 0) {
+		v.fail("an operator has every right: list it in the configuration file, under default and with no scopes")
 	}
 	name := certificateName{commonName: entry.CommonName, dns: strings.ToLower(entry.DNS), uri: entry.URI}
 	if countGiven(given, "common_name", "dns", "uri") != 1 {
