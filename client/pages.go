@@ -45,7 +45,9 @@ func (c *Client) AllGrants(ctx context.Context) iter.Seq2[*skilldv1.GrantInfo, e
 }
 
 // AllNeeds yields the needs that match a request's filters, by tenant and skill, across pages.
-func (c *Client) AllNeeds(ctx context.Context, filter *skilldv1.ListNeedsRequest) iter.Seq2[*skilldv1.NeedEntry, error] {
+func (c *Client) AllNeeds(
+	ctx context.Context, filter *skilldv1.ListNeedsRequest,
+) iter.Seq2[*skilldv1.NeedEntry, error] {
 	return pages(func(token string) ([]*skilldv1.NeedEntry, string, error) {
 		page, err := c.Team.ListNeeds(ctx, &skilldv1.ListNeedsRequest{
 			Id: filter.GetId(), Skill: filter.GetSkill(), PageSize: largestPage, PageToken: token,

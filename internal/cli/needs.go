@@ -88,7 +88,8 @@ func (a *app) grantNeed(ctx context.Context, id string, yes bool) error {
 	}
 	need := listed.GetNeeds()[0]
 	if need.GetGrant() == "" {
-		return fmt.Errorf("there is nothing to grant for the %s %s: %s", need.GetKind(), need.GetName(), need.GetAdvice())
+		return fmt.Errorf("there is nothing to grant for the %s %s: %s",
+			need.GetKind(), need.GetName(), need.GetAdvice())
 	}
 	if !a.json {
 		a.printField("Skill", need.GetSkill())

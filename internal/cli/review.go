@@ -81,7 +81,8 @@ func (a *app) diffReview(ctx context.Context, args []string) error {
 	return a.show(response, func() {
 		for i, version := range []*skilldv1.Skill{response.GetCurrent(), response.GetSkill()} {
 			if version != nil {
-				a.printField([]string{"Current", "Waiting"}[i], version.GetDigest()+" from "+formatOrigin(version.GetOrigin()))
+				a.printField([]string{"Current", "Waiting"}[i],
+					version.GetDigest()+" from "+formatOrigin(version.GetOrigin()))
 			}
 		}
 		for _, file := range response.GetFiles() {
@@ -107,7 +108,8 @@ func (a *app) readReview(ctx context.Context, args []string) error {
 			return a.readFile(ctx, skillVersion{args[0], version.GetDigest()}, args[1])
 		}
 	}
-	return fault.New(fault.VersionNotFound, "no version of skill %q waits for review: see `skillctl review list`", args[0])
+	return fault.New(fault.VersionNotFound,
+		"no version of skill %q waits for review: see `skillctl review list`", args[0])
 }
 
 func (a *app) listReviews(ctx context.Context, _ []string) error {

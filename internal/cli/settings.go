@@ -140,7 +140,9 @@ func (s *settings) toggle(command *cobra.Command, flag, usage string, keys ...st
 }
 
 // call is app.call for an action that takes the settings as text.
-func (s *settings) call(a *app, do func(ctx context.Context, args []string, text string) error) func(*cobra.Command, []string) error {
+func (s *settings) call(
+	a *app, do func(ctx context.Context, args []string, text string) error,
+) func(*cobra.Command, []string) error {
 	return a.call(func(ctx context.Context, args []string) error {
 		text, err := yaml.Marshal(&s.root)
 		if err != nil {

@@ -25,7 +25,9 @@ func (a *app) tenantCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.show(response, func() { a.printf("created tenant %s: %s", args[0], response.GetTenant().GetSettings()) })
+		return a.show(response, func() {
+			a.printf("created tenant %s: %s", args[0], response.GetTenant().GetSettings())
+		})
 	})
 
 	set := &cobra.Command{
@@ -93,7 +95,8 @@ and files. Its audit records stay, for the operator alone. On a terminal it asks
 		Args:    takes(1, 1),
 		RunE: a.call(func(ctx context.Context, args []string) error {
 			if _, isTerminal := terminal(a.stdin); isTerminal && !yes {
-				if err := a.confirm(ctx, "delete tenant "+args[0]+" with its tokens, secrets, skills and files?"); err != nil {
+				question := "delete tenant " + args[0] + " with its tokens, secrets, skills and files?"
+				if err := a.confirm(ctx, question); err != nil {
 					return err
 				}
 			}

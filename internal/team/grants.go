@@ -143,7 +143,9 @@ func (m *Manager) RemoveGrant(ctx context.Context, tenant, id string) (Grant, er
 
 // effects returns the values that change for a run, and all the hosts and secrets that it then
 // holds, since it is the two together that can leak.
-func (m *Manager) effects(ctx context.Context, tenant string, before, after *policy.Effective) ([]policy.Setting, error) {
+func (m *Manager) effects(
+	ctx context.Context, tenant string, before, after *policy.Effective,
+) ([]policy.Setting, error) {
 	old := before.Explain()
 	effects := slices.DeleteFunc(after.Explain(), func(s policy.Setting) bool {
 		held := slices.Contains([]string{"network", "credential", "secret"}, s.Name) && s.Value != "none"

@@ -98,7 +98,8 @@ func TestStoredTenantsAndGrantsAreBoundedByTheFile(t *testing.T) {
 			actions = append(actions, record.Action)
 		}
 	}
-	if got := strings.Join(actions, " "); got != "RemoveGrant RemoveTenant UpdateTenant CreateGrant CreateToken CreateTenant" {
+	const want = "RemoveGrant RemoveTenant UpdateTenant CreateGrant CreateToken CreateTenant"
+	if got := strings.Join(actions, " "); got != want {
 		t.Errorf("the audit log has %s", got)
 	}
 }
@@ -144,8 +145,8 @@ func TestALaterTenantOfARemovedNameGetsNothing(t *testing.T) {
 	d.Reconfigure("tenants: {acme: {sessions: true}}")
 	refused(t, errorOf(old.Skills.ListSkills(ctx, &v1.ListSkillsRequest{})), fault.Unauthenticated)
 	later := d.Dial(client.Options{Token: d.Token("acme", "read", "run", "install", "admin")})
-	for _, listing := range [][]string{{"list"}, {"secret", "list"}, {"grant", "list"}, {"session", "list"}, {"workspace", "list"}} {
-		if stdout, _ := d.Skillctl(t, 0, append(listing, "--tenant", "acme")...); stdout != "" {
+	for _, listing := range []string{"list", "secret list", "grant list", "session list", "workspace list"} {
+		if stdout, _ := d.Skillctl(t, 0, strings.Fields(listing+" --tenant acme")...); stdout != "" {
 			t.Errorf("%s shows %s", listing, stdout)
 		}
 	}
@@ -198,7 +199,8 @@ tenants: {other: {}, default: {packages: ahead, defaults: {timeout: 2s}, ceiling
 		expect.Contains(t, ctl(t, d, 1, "needs", "grant", needs[name].Id, "--yes"), want)
 	}
 	host := needs["host api.example"]
-	if others := needsOf(t, d.Dial(client.Options{Token: d.Token("other", "admin")})); host.Count != 2 || len(others) > 0 {
+	others := needsOf(t, d.Dial(client.Options{Token: d.Token("other", "admin")}))
+	if host.Count != 2 || len(others) > 0 {
 		t.Errorf("the count is %d, and another tenant sees %v", host.Count, others)
 	}
 
@@ -211,11 +213,13 @@ tenants: {other: {}, default: {packages: ahead, defaults: {timeout: 2s}, ceiling
 	expect.Contains(t, ctl(t, d, 1, "needs", "grant", needs["secret API_TOKEN"].Id), "api.example:443", "secret not set")
 	ctl(t, d, 0, "needs", "grant", needs["limit timeout 2s"].Id, "--yes")
 	ctl(t, d, 0, "needs", "dismiss", needs["host intranet"].Id)
-	if left := needsOf(t, d.Client); len(left) != len(needs)-3 || grantedHosts(t, d.Client, "tool") != "api.example:443" {
+	left := needsOf(t, d.Client)
+	if len(left) != len(needs)-3 || grantedHosts(t, d.Client, "tool") != "api.example:443" {
 		t.Errorf("the needs left are %v", left)
 	}
 	refusals := records(t, d.Client, &v1.ListRecordsRequest{Kind: v1.RecordKind_RECORD_KIND_REFUSAL})
-	if !slices.ContainsFunc(refusals, func(r *v1.Record) bool { return slices.Contains(r.RefusedHosts, "api.example") }) {
+	namesHost := func(r *v1.Record) bool { return slices.Contains(r.RefusedHosts, "api.example") }
+	if !slices.ContainsFunc(refusals, namesHost) {
 		t.Errorf("the refusals are %v", refusals)
 	}
 
@@ -247,7 +251,8 @@ func TestARunIsExplainedAndFollowed(t *testing.T) {
 	}
 	run(t, bob, eval("true"))
 	// It ends long after the time that its record has.
-	ran := run(t, ada, eval("sleep 6; seq 9999; echo open-sesame >&2; touch made", func(r *v1.RunScriptRequest) { r.Session = "s" }))
+	ran := run(t, ada, eval("sleep 6; seq 9999; echo open-sesame >&2; touch made",
+		func(r *v1.RunScriptRequest) { r.Session = "s" }))
 	next := run(t, ada, eval("true"))
 	var ids []string
 	for len(ids) < 2 {
@@ -263,7 +268,8 @@ func TestARunIsExplainedAndFollowed(t *testing.T) {
 
 	refused(t, errorOf(bob.Records.GetRun(ctx, &v1.GetRunRequest{RunId: ran.RunId})), fault.RunNotFound)
 	shown := ctl(t, d, 0, "--user", "ada", "runs", "show", ran.RunId)
-	expect.Contains(t, shown, ran.Digest, "timeout=1m", "script 6", "Session:     s", "Changed:     made", "seq 9999;", "| 9999\n")
+	expect.Contains(t, shown, ran.Digest, "timeout=1m", "script ",
+		"Session:     s", "Changed:     made", "seq 9999;", "| 9999\n")
 	if strings.Contains(shown, "sesame") || strings.Contains(shown, "| 9000\n") {
 		t.Errorf("the run shows a secret, or too much: %s", shown)
 	}

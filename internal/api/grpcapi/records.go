@@ -35,8 +35,10 @@ func recordMessage(r audit.Record) *v1.Record {
 	}
 }
 
-// visibleRecords chooses the records that the caller may see, and of those one user's and one period's if it names them.
-func (s *recordService) visibleRecords(c *call, user *string, since, until *timestamppb.Timestamp) (audit.Filter, error) {
+// visibleRecords chooses the records that the caller may see, narrowed to any user and period that it names.
+func (s *recordService) visibleRecords(
+	c *call, user *string, since, until *timestamppb.Timestamp,
+) (audit.Filter, error) {
 	viewer, err := c.Identity, error(nil)
 	if user != nil {
 		viewer, err = viewer.Confine(*user)

@@ -29,7 +29,9 @@ func (s *recordService) GetRun(ctx context.Context, request *v1.GetRunRequest) (
 		Record: recordMessage(record), Warm: details.Warm, Signal: details.Signal,
 		Session: details.Session, Workspace: details.Workspace,
 		ChangedPaths: details.Changed, DeletedPaths: details.Deleted, UnlistedPaths: int32(details.Unlisted),
-		Lacked: each(details.Lacks, func(lack runs.Lack) string { return string(lack.Kind) + " " + team.LackName(lack) }),
+		Lacked: each(details.Lacks, func(lack runs.Lack) string {
+			return string(lack.Kind) + " " + team.LackName(lack)
+		}),
 	}
 	if details.Timings.Total > 0 {
 		response.Timings = timingsMessage(details.Timings)
@@ -47,13 +49,16 @@ func (s *recordService) GetRun(ctx context.Context, request *v1.GetRunRequest) (
 	return response, nil
 }
 
-func (s *recordService) FollowRecords(request *v1.FollowRecordsRequest, stream v1.RecordService_FollowRecordsServer) error {
+func (s *recordService) FollowRecords(
+	request *v1.FollowRecordsRequest, stream v1.RecordService_FollowRecordsServer,
+) error {
 	ctx, asked := stream.Context(), request.GetFilter()
 	if asked == nil {
 		asked = &v1.ListRecordsRequest{}
 	}
 	if asked.Live || asked.Until != nil || asked.PageToken != "" {
-		return fault.New(fault.InvalidArgument, "records that are followed have no live, until or page token: leave it out")
+		return fault.New(fault.InvalidArgument,
+			"records that are followed have no live, until or page token: leave it out")
 	}
 	c := callOf(ctx)
 	filter, err := s.filterOf(c, asked)

@@ -8,9 +8,11 @@ import (
 // What is stored is the settings' one line, so that must mean what was sent, and stay as it is.
 func FuzzSettingsMeanTheSameOnOneLine(f *testing.F) {
 	for _, seed := range []string{
-		"source: github.com/acme/skills # ours\nref: 1.10\nnetwork:\n- &h a.example:443\ncredentials: {secret: K, hosts: [*h]}",
+		"source: github.com/acme/skills # ours\nref: 1.10\nnetwork:\n- &h a.example:443\n" +
+			"credentials: {secret: K, hosts: [*h]}",
 		`{"source": "/srv/skills", "packages": {"python": ["a>=1,<2"]}, "workspace": true}`,
-		"\ufeffsource: |\r\n  github.com/acme/*\r\n<<: {secrets: A}\r\n", "open: yes\nnetwork: '*.example:443'", "a: &a [*a]",
+		"\ufeffsource: |\r\n  github.com/acme/*\r\n<<: {secrets: A}\r\n",
+		"open: yes\nnetwork: '*.example:443'", "a: &a [*a]",
 	} {
 		f.Add(seed)
 	}

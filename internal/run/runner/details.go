@@ -60,7 +60,8 @@ func (r *run) details(ctx context.Context, failure error) *runs.Details {
 	if r.tenant.Keep != (policy.Keep{}) {
 		var err error
 		if d.Transcript, err = r.transcript(context.WithoutCancel(ctx)); err != nil {
-			r.parts.Log.Warn("a run's arguments and output were not kept", zap.String("run_id", result.ID), zap.Error(err))
+			r.parts.Log.Warn("a run's arguments and output were not kept",
+				zap.String("run_id", result.ID), zap.Error(err))
 		}
 	}
 	return d
