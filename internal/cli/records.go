@@ -103,6 +103,8 @@ func recordTable(records []*skilldv1.Record) *table {
 			outcome += " (refused " + listPaths(refused) + ")"
 		} else if record.GetKind() == skilldv1.RecordKind_RECORD_KIND_REFUSAL && record.GetDetail() != "" {
 			outcome += " (" + record.GetDetail() + ")"
+		} else if record.GetKind() == skilldv1.RecordKind_RECORD_KIND_CREDENTIAL {
+			outcome = "sent to " + listPaths(record.GetReachedHosts()) + ": " + record.GetDetail()
 		}
 		if duration := record.GetDuration().AsDuration(); duration > 0 {
 			took = formatDuration(duration)

@@ -71,8 +71,8 @@ print(u.urlopen(u.Request("'$site'/me", headers={"X-Api-Key": os.environ["TOKEN"
 	if len(ran.RefusedHosts) > 0 || len(ran.ReachedHosts) != 1 {
 		t.Errorf("reached %v, refused %v", ran.ReachedHosts, ran.RefusedHosts)
 	}
-	uses := records(t, d.Client, &v1.ListRecordsRequest{Kind: v1.RecordKind_RECORD_KIND_CREDENTIAL})
-	expect.Contains(t, fmt.Sprint(uses), "TOKEN in run "+ran.RunId, "GET /me", "GET /echo", "PUT /sum", "skills.example:443")
+	uses, _ := d.Skillctl(t, 0, "runs", "--kind", "credential")
+	expect.Contains(t, uses, "TOKEN in run "+ran.RunId, "GET /me", "GET /echo", "PUT /sum", "skills.example:443")
 	if all := fmt.Sprint(records(t, d.Client, &v1.ListRecordsRequest{}), d.Logs.All()); strings.Contains(all, secretValue) {
 		t.Errorf("the value is in %s", all)
 	}
