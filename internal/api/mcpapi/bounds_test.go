@@ -1,10 +1,12 @@
 package mcpapi_test
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -100,6 +102,44 @@ func TestBodiesCountAgainstTheirTenantsBudget(t *testing.T) {
 	})
 	if short, other := statusOf(t, url, token, id, ping), statusOf(t, url, quiet, open(quiet), long); short != http.StatusOK || other != http.StatusOK {
 		t.Errorf("a short request got %d, and another tenant's %d", short, other)
+	}
+}
+
+func TestUnreadAnswersCountAgainstTheirTenantsBudget(t *testing.T) {
+	d := daemontest.Start(t, daemontest.Options{NoEngine: true, Config: overHTTP})
+	url, token := endpoint(d), d.Token("default")
+	id := overNetwork(t, url, token, olderProtocol).ID()
+	const size, reads = 10 << 20, 15
+	link := url + "/files/" + id + "/large"
+	transfer(t, bearer(token), http.StatusCreated, http.MethodPut, link, bytes.NewReader(make([]byte, size)))
+	read := func(number int) io.Reader {
+		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":"r%d","method":"resources/read","params":{"uri":%q}}`, number, link)
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(body))
+		check(t, err)
+		request.Header.Set(session, id)
+		request.Header.Set("Content-Type", "application/json")
+		request.Header.Set("Accept", "application/json, text/event-stream")
+		response, err := bearer(token).RoundTrip(request)
+		check(t, err)
+		t.Cleanup(func() { response.Body.Close() })
+		answer := bufio.NewReader(response.Body)
+		_, _ = answer.Peek(1 << 10) // It waits until the answer has begun, or was dropped.
+		return answer
+	}
+	arrives := func(answer io.Reader) bool {
+		n, _ := io.Copy(io.Discard, answer)
+		return n > size
+	}
+	var unread []io.Reader
+	for i := range reads {
+		unread = append(unread, read(i))
+	}
+	kept := len(slices.DeleteFunc(unread, func(answer io.Reader) bool { return !arrives(answer) }))
+	if kept == 0 || kept == reads {
+		t.Errorf("%d of %d unread answers were kept", kept, reads)
+	}
+	if !arrives(read(reads)) {
+		t.Error("the budget was not given back")
 	}
 }
 

@@ -129,6 +129,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if current.isMCPSession() {
 		protocol = h.stateful
 	}
+	w = &heldAnswer{ResponseWriter: w, request: r, hold: func(bytes int64) (func(), error) {
+		return h.options.Hold(current.tenant, bytes)
+	}}
 	protocol.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), serverKey{}, current.server.Server)))
 }
 

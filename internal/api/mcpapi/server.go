@@ -4,8 +4,8 @@
 // A server (server.go) offers tools (tools.go), prompts (prompts.go), resources
 // (resources.go) and the extension (skills.go). Its calls belong to a conversation
 // (conversation.go), which has files (files.go) and may have slow calls (slow.go).
-// stdio.go connects one server to a pipe. http.go, entries.go and body.go keep servers
-// and conversations over HTTP, where handles.go stands in for MCP sessions, and
+// stdio.go connects one server to a pipe. http.go, entries.go, body.go and answer.go keep
+// servers and conversations over HTTP, where handles.go stands in for MCP sessions, and
 // transfer.go moves files.
 package mcpapi
 
