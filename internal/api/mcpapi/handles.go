@@ -92,9 +92,12 @@ func (s *server) callWithHandle(ctx context.Context, call toolkit.Call, host qui
 // announceHandle tells the model, and a program that reads only data, of a new conversation.
 func announceHandle(answer *mcp.CallToolResult, c *conversation) {
 	answer.Meta = mcp.Meta{"skilld/conversation": c.handle}
-	answer.Content = append(answer.Content, &mcp.TextContent{Text: fmt.Sprintf(
-		"From now on pass %s %q, to keep your files and loaded skills.%s",
-		handleParameter, c.handle, c.aboutTransfer())})
+	text := fmt.Sprintf("From now on pass %s %q, to keep your files and loaded skills.", handleParameter, c.handle)
+	if c.slow.hasParked() {
+		// The model has just been told to repeat the same arguments.
+		text += " Pass it when you repeat this call too, or the call starts again."
+	}
+	answer.Content = append(answer.Content, &mcp.TextContent{Text: text + c.aboutTransfer()})
 	if data, ok := answer.StructuredContent.(json.RawMessage); ok {
 		answer.StructuredContent = json.RawMessage(editObject(data, func(fields map[string]any) {
 			fields[handleParameter] = c.handle

@@ -16,7 +16,10 @@ func TestASlowCallIsTakenUpAgain(t *testing.T) {
 	url, token := endpoint(d)+"?wait=300ms", d.Token("default")
 	for i, h := range []*host{connect(t, stdio(d, "--wait", "300ms"), hostOptions{}), overNetwork(t, url, token, "")} {
 		slow := eval("sleep 2; echo once >>log; cat log")
-		h.fails("run_skill_script", slow, "Not done", "same arguments")
+		first := h.expect(true, "run_skill_script", slow, "Not done", "same arguments")
+		if h.handle != "" {
+			contains(t, first.Content[1].(*mcp.TextContent).Text, h.handle, "when you repeat this call")
+		}
 		var text string
 		expect.Eventually(t, "the call is done", func() bool {
 			result, err := h.CallTool(t.Context(), h.params("run_skill_script", slow))
