@@ -2,7 +2,9 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { chmodSync, chownSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:https";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { Client, type ClientOptions, SkilldError } from "skilld";
@@ -11,7 +13,7 @@ import { Daemon, scratch, shell, waitFor } from "./daemon.ts";
 
 const keys = scratch();
 const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=server -keyout key -out cert";
-execFileSync("openssl", [...request.split(" "), "-addext", "subjectAltName=IP:127.0.0.1"], {
+execFileSync("openssl", [...request.split(" "), "-addext", "subjectAltName=IP:127.0.0.1,DNS:skills.example"], {
   cwd: keys,
   stdio: "pipe",
 });
@@ -20,7 +22,12 @@ const tcp = "127.0.0.1:7443";
 const daemon = await Daemon.forFile({
   listen: [tcp],
   tls: { cert: join(keys, "cert"), key: join(keys, "key") },
-  tenants: { default: { install: { upload: true } }, slow: { rate: { per_second: 0.01, burst: 1 } } },
+  hosts: { "skills.example": "127.0.0.1:8443" },
+  fetch: { ca_file: join(keys, "cert") },
+  tenants: {
+    default: { install: { upload: true, sources: ["skills.example/*"] } },
+    slow: { rate: { per_second: 0.01, burst: 1 } },
+  },
 });
 
 async function names(options: ClientOptions): Promise<string[]> {
@@ -45,6 +52,24 @@ test("search, load and run", async () => {
   });
   assert.deepEqual([ran.outcome, ran.exitCode, [...ran.stdout]], [Outcome.EXITED, 3, [255, 0]]);
   await assert.rejects(skills.loadSkill({ skill: "absent" }), { name: "SkilldError", reason: "SKILL_NOT_FOUND" });
+});
+
+test("a program installs a skill, and so does a model", async (t) => {
+  const [key, cert] = ["key", "cert"].map((name) => readFileSync(join(keys, name)));
+  const site = createServer({ key, cert }, ({ url }, response) => {
+    response.end(`---\nname: ${url?.split("/")[1]}\ndescription: Greets.\n---\nSay hello.\n`);
+  });
+  await once(site.listen(8443, "127.0.0.1"), "listening");
+  t.after(() => site.close());
+  const [{ skills }, conversation] = [daemon.client, await daemon.converse(t)];
+  await skills.install({ source: "https://skills.example/first/SKILL.md" });
+  await conversation.call("install_skill", { skill_id: "https://skills.example/second/SKILL.md" });
+  for (const skill of ["first", "second"]) {
+    assert.match((await conversation.call("load_skill", { skill_id: skill })).text, /Say hello/);
+    await skills.removeSkill({ skill });
+  }
+  const refused = skills.install({ source: "https://other.example/SKILL.md" });
+  await assert.rejects(refused, { reason: "SOURCE_NOT_ALLOWED" });
 });
 
 test("TLS with a token", async () => {
