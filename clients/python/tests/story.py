@@ -9,6 +9,7 @@ from remote import PIXEL
 
 TASK = "Draw a badge that says hello."
 ANSWER = "It is in badge.png."
+LEFT_OUT = "you cannot see them"
 RUN = ("run_skill_script", {"skill_id": "badge", "script": "draw.sh", "args": ["hello", "a b"]})
 REPLIES = [
     ("search_skills", {"query": "badge"}),

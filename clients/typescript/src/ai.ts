@@ -14,10 +14,10 @@ export interface Output {
 type Input = Record<string, unknown>;
 
 /**
- * Returns all of the tools, by name. Make `images` false for an API that takes no picture in a tool's
- * result, such as Chat Completions: the SDK would send it as text.
+ * Returns all of the tools, by name. `images` sends a result's pictures. Leave it off for Chat Completions,
+ * to which the SDK would send them as text, which can fill the model's context.
  */
-export function tools(conversation: Conversation, { images = true } = {}): Record<string, Tool<Input, Output>> {
+export function tools(conversation: Conversation, { images = false } = {}): Record<string, Tool<Input, Output>> {
   const entries = conversation.tools.map(({ name, description, inputSchema }) => [
     name,
     tool({
@@ -31,7 +31,9 @@ export function tools(conversation: Conversation, { images = true } = {}): Recor
           mediaType,
           base64: Buffer.from(data).toString("base64"),
         }));
-        return { text: result.text, images: pictures, files: result.files };
+        // The text alone would call them attached.
+        const note = result.images.length > pictures.length ? "\nThe images are left out: you cannot see them." : "";
+        return { text: result.text + note, images: pictures, files: result.files };
       },
       toModelOutput({ output }) {
         if (output.images.length === 0) return { type: "text", value: output.text };

@@ -73,15 +73,15 @@ test("the README's agent gets the catalog, the daemon's schemas, each result and
   assert.match(drawn[1]?.image_url ?? "", /^data:image\/png;base64,iVBOR/);
 });
 
-test("pictures can be left out, and a step's result links to its files", async (t) => {
+test("pictures are left out by default, and a step's result links to its files", async (t) => {
   const draw = { skill_id: "shell", script: "run.sh", args: [`base64 -d >dot.png <<<${pixel}`] };
   const { url, requests } = await scripted(t, [["run_skill_script", draw]]);
   const { steps } = await generateText({
     model: createOpenAI({ baseURL: url, apiKey: "scripted" })("scripted"),
     prompt: "Draw a dot.",
-    tools: tools(await daemon.converse(t), { images: false }),
+    tools: tools(await daemon.converse(t)),
     stopWhen: isStepCount(5),
   });
-  assert.match(requests[1]?.input.at(-1)?.output as string, /Wrote "dot.png"/);
+  assert.match(requests[1]?.input.at(-1)?.output as string, /Wrote "dot.png".*you cannot see them/s);
   assert.equal(steps[0]?.staticToolResults[0]?.output.files[0]?.path, "dot.png");
 });

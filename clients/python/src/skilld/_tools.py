@@ -100,6 +100,11 @@ def result_of(response: api.CallToolResponse) -> ToolResult:
     )
 
 
+def text_only(result: ToolResult) -> str:
+    """Returns a result for a model that gets no pictures. The text alone would call them attached."""
+    return result.text + ("\nThe images are left out: you cannot see them." if result.images else "")
+
+
 def json_of(arguments: Arguments) -> str:
     return utf8(arguments if isinstance(arguments, str) else json.dumps(dict(arguments), ensure_ascii=False))
 

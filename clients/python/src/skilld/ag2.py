@@ -11,7 +11,7 @@ from ag2.utils import CONTEXT_OPTION_NAME, MODEL_CONFIG_CONTEXT_DEPENDENCY_KEY
 
 from skilld._conversation import BaseConversation, Conversation
 from skilld._toolkits import SEARCH_TOOLS
-from skilld._tools import Tool
+from skilld._tools import Tool, text_only
 
 __all__ = ["SkillSearchToolkit", "SkillsToolkit", "tools"]
 
@@ -48,7 +48,7 @@ def _tool(conversation: BaseConversation, tool: Tool, images: bool) -> FunctionT
         config = arguments.pop(CONTEXT_OPTION_NAME).dependencies.get(MODEL_CONFIG_CONTEXT_DEPENDENCY_KEY)
         result = await conversation._call(tool.name, arguments)
         if not images or any(kind.__name__ in _TEXT_ONLY_CONFIGS for kind in type(config).__mro__):
-            return ag2.ToolResult(result.text)
+            return ag2.ToolResult(text_only(result))
         pictures = (ag2.ImageInput(data=image.data, media_type=cast(Any, image.media_type)) for image in result.images)
         return ag2.ToolResult(result.text, *pictures)
 

@@ -9,7 +9,7 @@ from typing import Any
 from langchain_core.tools import BaseTool, StructuredTool
 
 from skilld._conversation import BaseConversation
-from skilld._tools import Tool
+from skilld._tools import Tool, text_only
 from skilld._waiting import block
 
 __all__ = ["tools"]
@@ -17,11 +17,12 @@ __all__ = ["tools"]
 _Content = str | list[dict[str, str]]
 
 
-def tools(conversation: BaseConversation, *, images: bool = True) -> list[BaseTool]:
+def tools(conversation: BaseConversation, *, images: bool = False) -> list[BaseTool]:
     """Returns all of the tools, for `invoke` and `ainvoke` alike.
 
     Args:
-        images: Make it false for an API that takes no picture in a tool's result, such as Chat Completions.
+        images: Sends a result's pictures. Leave it off for Chat Completions, which refuses a request that has
+            one in a tool's result, and which LangChain's ChatOpenAI uses by default.
     """
     return [_tool(conversation, tool, images) for tool in conversation.tools]
 
@@ -30,7 +31,7 @@ def _tool(conversation: BaseConversation, tool: Tool, images: bool) -> BaseTool:
     async def coroutine(**arguments: Any) -> _Content:
         result = await conversation._call(tool.name, arguments)
         if not (images and result.images):
-            return result.text
+            return text_only(result)
         pictures = (
             {"type": "image", "mime_type": image.media_type, "base64": base64.b64encode(image.data).decode()}
             for image in result.images

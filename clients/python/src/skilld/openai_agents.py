@@ -6,7 +6,7 @@
 import agents
 
 from skilld._conversation import BaseConversation
-from skilld._tools import Tool
+from skilld._tools import Tool, text_only
 
 __all__ = ["tools"]
 
@@ -20,7 +20,7 @@ def _tool(conversation: BaseConversation, tool: Tool, images: bool) -> agents.To
     async def invoke(_context: object, arguments: str) -> str | list[agents.ToolOutputText | agents.ToolOutputImage]:
         result = await conversation._call(tool.name, arguments)
         if not (images and result.images):
-            return result.text
+            return text_only(result)
         pictures = (agents.ToolOutputImage(image_url=image.data_url) for image in result.images)
         return [agents.ToolOutputText(text=result.text), *pictures]
 

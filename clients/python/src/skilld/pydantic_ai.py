@@ -8,7 +8,7 @@ from typing import Any
 import pydantic_ai
 
 from skilld._conversation import BaseConversation
-from skilld._tools import Tool
+from skilld._tools import Tool, text_only
 
 __all__ = ["tools"]
 
@@ -22,7 +22,7 @@ def _tool(conversation: BaseConversation, tool: Tool, images: bool) -> pydantic_
     async def function(**arguments: Any) -> str | list[str | pydantic_ai.BinaryContent]:
         result = await conversation._call(tool.name, arguments)
         if not (images and result.images):
-            return result.text
+            return text_only(result)
         pictures = (pydantic_ai.BinaryContent(image.data, media_type=image.media_type) for image in result.images)
         return [result.text, *pictures]
 

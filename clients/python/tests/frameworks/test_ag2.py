@@ -29,6 +29,7 @@ def test_tools(scripted, conversation):
 def test_an_api_that_takes_no_picture_gets_the_text(scripted, conversation):
     assert ask(conversation, OpenAIConfig("scripted"), skilld.ag2.tools(conversation)) == story.ANSWER
     story.check(scripted.requests, conversation.tools, picture=False)
+    assert story.LEFT_OUT in json.dumps(scripted.requests[-1])
 
 
 def test_the_plain_functions_work_too(scripted, conversation, skills, search):

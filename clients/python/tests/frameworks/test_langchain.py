@@ -16,16 +16,17 @@ def agent(conversation, tools, responses=True):
 
 
 def test_invoke(scripted, conversation):
-    state = agent(conversation, skilld.langchain.tools(conversation)).invoke(QUESTION)
+    state = agent(conversation, skilld.langchain.tools(conversation, images=True)).invoke(QUESTION)
     assert state["messages"][-1].text == story.ANSWER
     story.check(scripted.requests, conversation.tools)
 
 
-def test_ainvoke_without_pictures(scripted, conversation):
-    tools = skilld.langchain.tools(conversation, images=False)
+def test_ainvoke_by_default_sends_nothing_that_chat_completions_refuses(scripted, conversation):
+    tools = skilld.langchain.tools(conversation)
     state = asyncio.run(agent(conversation, tools, responses=False).ainvoke(QUESTION))
     assert state["messages"][-1].text == story.ANSWER
     story.check(scripted.requests, conversation.tools, picture=False)
+    assert story.LEFT_OUT in json.dumps(scripted.requests[-1])
 
 
 def test_a_plain_function_gets_its_args_under_langchains_name(scripted, conversation, skills, search):
