@@ -29,8 +29,6 @@ export class Conversation implements AsyncDisposable {
   readonly tools: Tool[];
   /** The workspace's name, which is also that of the conversation's session, if it has one. */
   readonly workspace: string;
-  /** The working folder, and the session's /tmp. */
-  readonly files: Files;
   readonly #client: Client;
   readonly #options: ConversationOptions;
   #state: Uint8Array;
@@ -43,7 +41,6 @@ export class Conversation implements AsyncDisposable {
     this.#state = started.state;
     this.tools = tools;
     this.workspace = started.workspace;
-    this.files = client.files(started.workspace);
   }
 
   /** Starts or resumes a conversation. */
@@ -58,6 +55,13 @@ export class Conversation implements AsyncDisposable {
       if (!options.client) client.close();
       throw error;
     }
+  }
+
+  /** The working folder, and the session's /tmp. */
+  get files(): Files {
+    // A late upload would bring back a workspace that nothing removes.
+    this.#checkOpen();
+    return this.#client.files(this.workspace);
   }
 
   /** An opaque value of at most 64 KiB from which the conversation can be resumed. */
@@ -87,13 +91,17 @@ export class Conversation implements AsyncDisposable {
   }
 
   async #call(name: string, args: Arguments, options: CallOptions): Promise<ToolResult> {
-    if (this.#closed) throw invalid("the conversation is closed: start a new one");
+    this.#checkOpen();
     const request = { name, argumentsJson: jsonOf(args), state: this.#state, delegation: delegationOf(this.#options) };
     const response = await this.#client.tools.callTool(request, options);
     if (response.state.length) this.#state = response.state;
     const { model } = this.#options;
     if (model && response.subagent) return converse(this.#client, this.#state, model, response.subagent, options);
     return resultOf(response);
+  }
+
+  #checkOpen(): void {
+    if (this.#closed) throw invalid("the conversation is closed: start a new one");
   }
 
   /** Removes the workspace, unless the caller named it. To resume later, keep `state` and do not close. */

@@ -18,6 +18,7 @@ test("a result has data, pictures and files, which last until the end", async ()
   await conversation.close();
   assert.deepEqual(await daemon.client.files(conversation.workspace).list(), []);
   await assert.rejects(shell(conversation, "true"), { message: /closed/ });
+  assert.throws(() => conversation.files.upload("late", Buffer.of()), { message: /closed/ });
 });
 
 test("what a model wrote wrongly is a result", async (t) => {
