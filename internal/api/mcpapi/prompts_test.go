@@ -31,3 +31,18 @@ func TestSkillsArePrompts(t *testing.T) {
 		invalidParams(t, "an unknown prompt", err)
 	})
 }
+
+func TestListsDropHiddenCharacters(t *testing.T) {
+	d := daemontest.Start(t, daemontest.Options{NoEngine: true})
+	daemontest.Upload(t, d.Client, "sly", skillText("sly", "description: Dra\u200bws.\U000e0041"))
+	h := connect(t, stdio(d), hostOptions{})
+	prompts, err := h.ListPrompts(t.Context(), nil)
+	check(t, err)
+	resources, err := h.ListResources(t.Context(), nil)
+	check(t, err)
+	for _, shown := range []string{prompts.Prompts[0].Description, resources.Resources[0].Description} {
+		if shown != "Draws." {
+			t.Errorf("a description is %+q", shown)
+		}
+	}
+}

@@ -56,7 +56,7 @@ func (s *server) listResources(
 		if mayConform(listed) && !listed.GetHiddenFromModel() {
 			result.Resources = append(result.Resources, &mcp.Resource{
 				URI: uriOf(listed.GetName(), skill.FileName), Name: listed.GetName(),
-				Description: listed.GetDescription(), MIMEType: markdown,
+				Description: skill.Visible(listed.GetDescription()), MIMEType: markdown,
 			})
 		}
 	}
