@@ -91,7 +91,7 @@ func checkTeam(t *testing.T, d *daemon) {
 	if tenants := d.skillctl(0, "tenant", "list"); strings.Contains(tenants, "gone") {
 		t.Errorf("a removed tenant is back: %s", tenants)
 	}
-	expect.Contains(t, d.skillctl(0, "--tenant", "stored", "policy", "eval"), "granted.example:443")
+	expect.Contains(t, d.skillctl(0, "--tenant", "stored", "policy", "explain", "eval"), "granted.example:443")
 	stored := d.Dial(client.Options{Tenant: "stored"})
 	runs, err := stored.Records.ListRecords(t.Context(), &v1.ListRecordsRequest{Kind: v1.RecordKind_RECORD_KIND_RUN})
 	if len(runs.GetRecords()) != 1 {
