@@ -22,8 +22,8 @@ import (
 const (
 	// reapInterval is how soon an orphan that ends between commands is collected.
 	reapInterval = 100 * time.Millisecond
-	// killRounds bounds the attempts to kill processes that keep forking.
-	killRounds = 200
+	// maxDeathPolls bounds the wait for killed processes to end.
+	maxDeathPolls = 200
 	// clockTick is the unit of the times in /proc.
 	clockTick = 10 * time.Millisecond
 )
@@ -101,32 +101,41 @@ func (t table) descends(from process, matches func(process) bool) bool {
 	return false
 }
 
-// kill kills the processes that choose picks, until it picks none. They are all stopped first, so
-// that none is orphaned unseen. If they fork faster than that, every process is killed.
-func kill(choose func(table, process) bool) {
-	stopped := map[int]bool{}
-	for range killRounds {
-		all, before := readTable(), len(stopped)
-		for pid, candidate := range all {
-			if !stopped[pid] && choose(all, candidate) {
-				stopped[pid] = true
-				_ = unix.Kill(pid, unix.SIGSTOP)
-			}
-		}
-		if len(stopped) == before {
-			for pid := range stopped {
-				_ = unix.Kill(pid, unix.SIGKILL)
-			}
-			awaitGone(func(pid int) bool { return stopped[pid] })
-			return
+// freeze stops every process in one step, until thaw is called. The table then holds still, and a
+// thousand busy processes cannot starve the init while it reads that. It needs p.mu.
+func (p *processes) freeze() (thaw func()) {
+	_ = unix.Kill(-1, unix.SIGSTOP)
+	return func() {
+		if !p.paused {
+			_ = unix.Kill(-1, unix.SIGCONT)
 		}
 	}
+}
+
+// kill kills the processes that choose picks, and reports whether there were any. It needs p.mu.
+func (p *processes) kill(choose func(table, process) bool) bool {
+	thaw := p.freeze()
+	all, killed := readTable(), map[int]bool{}
+	for pid, candidate := range all {
+		if choose(all, candidate) {
+			killed[pid] = true
+			_ = unix.Kill(pid, unix.SIGKILL)
+		}
+	}
+	thaw()
+	awaitGone(func(pid int) bool { return killed[pid] })
+	return len(killed) > 0
+}
+
+// killEvery kills every process, and waits for them to end.
+func killEvery() {
 	killAll()
+	awaitGone(func(int) bool { return true })
 }
 
 // awaitGone waits briefly for killed processes to end, so that the next State does not list them.
 func awaitGone(killed func(pid int) bool) {
-	for range killRounds {
+	for range maxDeathPolls {
 		if !slices.ContainsFunc(slices.Collect(maps.Keys(readTable())), killed) {
 			return
 		}
@@ -203,18 +212,18 @@ func (p *processes) started(command int64) {
 func (p *processes) interrupt(command int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.interrupted = command; p.running != command {
+	if p.interrupted = max(p.interrupted, command); p.running != command {
 		return
 	}
 	if len(p.earlier) == 0 {
-		killTree(0)
+		killEvery()
 		return
 	}
 	sessions := map[int]bool{}
 	for _, earlier := range p.earlier {
 		sessions[earlier.session] = true
 	}
-	kill(func(all table, candidate process) bool {
+	p.kill(func(all table, candidate process) bool {
 		return !all.descends(candidate, func(ancestor process) bool {
 			earlier, existed := p.earlier[ancestor.pid]
 			return sessions[ancestor.session] || existed && earlier.started == ancestor.started
@@ -223,17 +232,16 @@ func (p *processes) interrupt(command int64) {
 }
 
 // killTree kills a process and its descendants, or all with a pid of zero. It reports whether there is one.
-func killTree(pid int) bool {
+func (p *processes) killTree(pid int) bool {
 	if pid == 0 {
-		killAll()
-		awaitGone(func(int) bool { return true })
+		killEvery()
 		return true
 	}
-	_, exists := readTable()[pid]
-	kill(func(all table, candidate process) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.kill(func(all table, candidate process) bool {
 		return all.descends(candidate, func(ancestor process) bool { return ancestor.pid == pid })
 	})
-	return exists
 }
 
 // pause stops or continues every process. It does not stop a command.
@@ -250,12 +258,29 @@ func (p *processes) pause(paused bool) {
 	}
 }
 
+// list returns what runs. It is empty only if nothing does, since the daemon then stops watching.
+func (p *processes) list() table {
+	if !p.mayExist() {
+		return nil
+	}
+	if all := readTable(); len(all) > 0 {
+		return all
+	}
+	// A process that forks and ends while the table is read hides its child.
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer p.freeze()()
+	for range 3 { // one that was ending as it was stopped still ends
+		if all := readTable(); len(all) > 0 {
+			return all
+		}
+	}
+	return nil
+}
+
 // state describes what runs.
 func (g *guest) state() *protocol.State {
-	var all table
-	if g.processes.mayExist() {
-		all = readTable()
-	}
+	all := g.processes.list()
 	state := &protocol.State{CPUTime: g.meter.cpuTime(), MemoryKills: g.meter.memoryKills()}
 	if state.CPUTime == 0 {
 		state.CPUTime = childrenUsage().cpu

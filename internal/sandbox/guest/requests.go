@@ -27,7 +27,7 @@ func (g *guest) serveRequest(stream *protocol.Stream) {
 		g.processes.pause(request.Paused)
 		answer = g.state()
 	case *protocol.Kill:
-		if answer = (&protocol.Refused{}); killTree(request.PID) {
+		if answer = (&protocol.Refused{}); g.processes.killTree(request.PID) {
 			answer = g.state()
 		}
 	case *protocol.Dial:
