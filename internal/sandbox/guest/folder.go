@@ -37,7 +37,9 @@ type folder struct {
 	scans int
 	// watcher is nil unless the folder is a session's, and large.
 	watcher *watcher
-	seed    maphash.Seed
+	// mapped is what noteMapped was last given.
+	mapped []string
+	seed   maphash.Seed
 	// copyTime is every file's time of access, and the time of an entry that came with none.
 	copyTime filetree.Time
 	// compiled holds the seconds at which the .pyc files here say that their sources were modified.

@@ -5,9 +5,9 @@
 // guest.go serves the daemon's messages. folder.go and times.go write files, and changes.go finds
 // what the script did to them. execute.go and launch.go run the script, meter.go measures it, and
 // protect.go keeps it from harming the init. network.go, dns.go and socket.go relay its
-// connections. For sessions, watch.go narrows the search for changes,
-// processes.go knows what runs, background.go keeps what that prints,
-// and requests.go answers the daemon between commands.
+// connections. For sessions, watch.go narrows the search for changes and mapped.go widens it,
+// processes.go knows what runs, background.go keeps what that prints, and requests.go
+// answers the daemon between commands.
 //
 // The package must link statically with cgo on or off, so it imports neither net nor os/user. Its
 // goroutines end with the process, which also ends the container.
@@ -248,6 +248,10 @@ func (g *guest) run(start *protocol.Start) error {
 	}
 	if !inSession {
 		g.network.drain()
+	} else {
+		mapped := g.processes.mappedFiles()
+		g.workspace.noteMapped(mapped)
+		g.session.noteMapped(mapped)
 	}
 	if collect {
 		// The daemon may hold the changes back until it has seen the output end.

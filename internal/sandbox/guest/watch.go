@@ -26,6 +26,8 @@ type watcher struct {
 	dirs map[int32]string
 	// blind means that something may have changed with no event, so the next scan must see everything.
 	blind bool
+	// suspects are files that the next scan must visit, with or without an event.
+	suspects []string
 }
 
 // hints are the paths that may have changed since the last scan.
@@ -96,6 +98,10 @@ func (w *watcher) take(f *folder) *hints {
 			written[name] = mask&(writeEvents|unix.IN_MOVED_TO) != 0
 		}
 	})
+	for _, name := range w.suspects {
+		touched[name] = true
+	}
+	w.suspects = nil
 	found, listed := &hints{children: map[string][]string{}, replaced: replaced}, map[string]bool{}
 	for name := range touched {
 		var stat unix.Stat_t
