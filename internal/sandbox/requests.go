@@ -47,7 +47,8 @@ func checkedState(reported *State) (state State) {
 }
 
 // ask sends a request on a new stream, and returns the first answer. The stream is closed when ctx
-// ends, and the caller must call done. An init that does not answer loses its container.
+// ends, and the caller must call done. An init that does not answer loses its container. With an
+// error, the stream is nil or closed.
 func (s *Session) ask(ctx context.Context, request protocol.Message) (
 	answer protocol.Message, stream *protocol.Stream, done func(), err error,
 ) {
@@ -65,7 +66,7 @@ func (s *Session) ask(ctx context.Context, request protocol.Message) (
 	}
 	if err != nil {
 		done()
-		return nil, nil, nil, errors.Join(context.Cause(ctx), err)
+		return nil, stream, nil, errors.Join(context.Cause(ctx), err)
 	}
 	return answer, stream, done, nil
 }
@@ -115,11 +116,21 @@ func (s *Session) transfer(ctx context.Context, request protocol.Message) (
 			"the session has %d connections and reads open: close some", maxTransfers).Retry(time.Second)
 	}
 	answer, stream, done, err := s.ask(ctx, request)
-	if err != nil {
+	// A stream counts against MaxStreams until the init has closed it too.
+	uncount := func() {
+		if stream != nil {
+			select {
+			case <-stream.Abandoned():
+			case <-s.Ended():
+			}
+		}
 		s.transfers.Add(-1)
+	}
+	if err != nil {
+		go uncount()
 		return nil, nil, nil, err
 	}
-	return answer, stream, func() { done(); s.transfers.Add(-1) }, nil
+	return answer, stream, func() { done(); go uncount() }, nil
 }
 
 // ErrReset is what a Conn gives if it ends otherwise than by the server's closing it.

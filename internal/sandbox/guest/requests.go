@@ -50,17 +50,20 @@ func forward(stream *protocol.Stream, port uint16) protocol.Message {
 	if protocol.Send(stream, &protocol.Ready{}) != nil {
 		return nil
 	}
+	// The server may neither read nor answer, so the daemon's giving up must end the connection.
+	// Resetting it frees what the server has not read.
+	go func() {
+		<-stream.Abandoned()
+		conn.resetOnClose(true)
+		_ = conn.Close()
+	}()
 	sent := make(chan struct{})
 	go func() {
 		defer close(sent)
 		protocol.Pump(stream, conn)
 	}()
 	if protocol.Pump(conn, stream) {
-		// The server may never answer, so the daemon's giving up must end the wait too.
-		select {
-		case <-sent:
-		case <-stream.Abandoned():
-		}
+		<-sent
 	}
 	return nil
 }
