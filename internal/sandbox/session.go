@@ -31,9 +31,9 @@ type Session struct {
 
 	commands int64
 	files    mirror
-	// skills has each skill's files by its folder, and lastSkill the digest that was placed last.
+	// skills has each skill's files by its folder, and lastSkill is the one that was placed last.
 	skills    map[string]filetree.Manifest
-	lastSkill filetree.Hash
+	lastSkill skillVersion
 	// streamed has the bytes of each set of dependencies that came over the stream.
 	streamed map[filetree.Hash]int64
 }
@@ -251,14 +251,22 @@ func (c *command) sendFiles() error {
 	if len(s.files.changed) > 0 {
 		s.forgetSkills() // undoing a change may remove a file of theirs
 	}
-	if err := s.conn.update(&s.files, c.Files); err != nil || c.SkillDir == "" || c.SkillDigest == s.lastSkill {
+	if err := s.conn.update(&s.files, c.Files); err != nil || c.SkillDir == "" {
 		return err
 	}
 	return c.sendSkill()
 }
 
+// skillVersion is a skill's content at one folder. The same content may be installed under two names.
+type skillVersion struct {
+	dir    string
+	digest filetree.Hash
+}
+
+// forgetSkills has each skill sent whole at its next use. It keeps their paths, so that a later
+// version can still remove them.
 func (s *Session) forgetSkills() {
-	s.lastSkill = filetree.Hash{}
+	s.lastSkill = skillVersion{}
 	for _, files := range s.skills {
 		for i := range files {
 			files[i].Modified = -1
@@ -269,7 +277,10 @@ func (s *Session) forgetSkills() {
 // sendSkill sends those of a skill's files that the container lacks, and removes its last version's.
 // Skills of one repository may share files, which then are those of the skill that ran last.
 func (c *command) sendSkill() error {
-	s, prefix := c.session, c.skillRoot()[1:]+"/"
+	s, prefix, version := c.session, c.skillRoot()[1:]+"/", skillVersion{c.SkillDir, c.SkillDigest}
+	if version == s.lastSkill {
+		return nil
+	}
 	files := slices.Clone(c.Skill.Manifest)
 	for i := range files {
 		files[i].Path = prefix + files[i].Path
@@ -288,7 +299,7 @@ func (c *command) sendSkill() error {
 		}
 		return placed && !differs || isOwn(entry.Path)
 	})
-	s.skills[c.SkillDir], s.lastSkill = files, c.SkillDigest
+	s.skills[c.SkillDir], s.lastSkill = files, version
 	return s.conn.place(protocol.SessionDir, remove, filetree.Tree{
 		Manifest: send,
 		Open: func(entry filetree.Entry) (io.ReadCloser, error) {

@@ -25,7 +25,7 @@ type testCase struct {
 // Suite holds a back end to the contract of package sandbox, on real containers.
 func Suite(t *testing.T, backend sandbox.Backend) {
 	h := NewHarness(t, backend)
-	for _, c := range slices.Concat(scriptCases(), outcomeCases(), callerCases(), fileCases(), confinementCases(), networkCases(), sessionCases()) {
+	for _, c := range slices.Concat(scriptCases(), outcomeCases(), callerCases(), fileCases(), confinementCases(), networkCases(), sessionCases(), backgroundCases()) {
 		t.Run(c.name, func(t *testing.T) { c.run(t, h) })
 	}
 }

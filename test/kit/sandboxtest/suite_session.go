@@ -308,6 +308,7 @@ func skillsSideBySide(t *testing.T, h Harness) {
 	k.commandPrints(with("a", "cd /skills/a; cat v; echo -n mine > out; rm v", one), "1")
 	k.commandPrints(with("a", "cat /skills/a/{v,out}", one), "1mine")
 	k.commandPrints(with("b", "cat /skills/[ab]/v", map[string]string{"v": "b"}), "1b")
+	k.commandPrints(with("twin", "cat /skills/twin/v", map[string]string{"v": "b"}), "b")
 	k.commandPrints(with("a", "cd /skills/a; ls | xargs; cat v", map[string]string{"v": "2"}), "out v\n2")
 
 	tree := filetree.FromMap(map[string]string{"lib/x": "streamed"})
