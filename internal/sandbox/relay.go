@@ -26,7 +26,8 @@ type relay struct {
 
 	mu sync.Mutex
 	// route takes new streams. Nil refuses them.
-	route *route
+	route   *route
+	stopped bool
 }
 
 // route is one job's network.
@@ -72,6 +73,10 @@ func startRelay(ctx context.Context, conn *initConn, first Job) *relay {
 func (r *relay) use(job Job) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.stopped { // a session's container may end just before a command
+		job.DropNetwork()
+		return
+	}
 	if old := r.route; old != nil && old.done != nil {
 		r.workers.Go(func() {
 			old.users.Wait()
@@ -156,6 +161,12 @@ func (r *relay) drain() {
 // stop ends every connection. The multiplexer must have stopped.
 func (r *relay) stop() {
 	r.cancel()
-	r.use(Job{})
+	r.mu.Lock()
+	last := r.route
+	r.route, r.stopped = nil, true
+	r.mu.Unlock()
 	r.workers.Wait()
+	if last != nil && last.done != nil {
+		last.done()
+	}
 }

@@ -94,8 +94,14 @@ func (s *Session) Park(pinned bool) {
 	s.pool.park(s.conn, bytes, pinned)
 }
 
-// Unpark takes the container back, and reports whether it can serve a command.
-func (s *Session) Unpark() bool { return s.pool.unpark(s.conn) && s.Alive() }
+// Unpark takes the container back, and reports whether it can serve a command. If not, it is closed.
+func (s *Session) Unpark() bool {
+	if s.pool.unpark(s.conn) && s.Alive() {
+		return true
+	}
+	s.Close()
+	return false
+}
 
 // Close removes the container, parked or not.
 func (s *Session) Close() {
