@@ -12,8 +12,8 @@
 //     do a run's work ahead of it.
 //   - run.go: one job, over the stream of conn.go. output.go, changes.go and relay.go receive the
 //     script's output, changed files and connections.
-//   - session.go: a container that serves many jobs. mirror.go sends it only the files that it lacks,
-//     and requests.go looks into it between jobs.
+//   - session.go: a container that serves many jobs, and command.go: one of those. commandfiles.go
+//     and mirror.go send it only the files that it lacks, and requests.go looks into it at any time.
 package sandbox
 
 import (
