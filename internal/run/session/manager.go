@@ -5,9 +5,10 @@
 // container waits in the pool, which removes it when it is idle or in the way, and the next command
 // gets a new one. Only a session with processes holds memory in the queue.
 //
-// manager.go lists, stops and expires sessions, whose rows records.go keeps. turn.go is one
-// command's use of a session, and settle.go decides what becomes of the container afterwards.
-// background.go watches the processes between commands. access.go reads files and forwards ports.
+// manager.go lists, stops and expires sessions, whose rows records.go keeps. enter.go waits for a
+// session's turn, turn.go is one command's use of that, and settle.go decides what becomes of the
+// container afterwards. Between commands, background.go watches the processes, meter.go charges for
+// their CPU, and checkpoint.go commits their files. access.go reads files and forwards ports.
 package session
 
 import (
@@ -107,20 +108,6 @@ func (i id) user() string {
 func shortName(stored string) string {
 	_, name, _ := workspace.SplitName(stored)
 	return name
-}
-
-// lock waits for a session's turn, in order of arrival.
-func (m *Manager) lock(ctx context.Context, session id, waiters int) (unlock func(), err error) {
-	name := shortName(session.name)
-	ctx, cancel := context.WithTimeoutCause(ctx, maxWait, fault.New(fault.QueueTimeout,
-		"other commands kept session %q busy: try again later, or use another session", name).Retry(time.Second))
-	defer cancel()
-	unlock, err = m.parts.Folder.Leases.Lock(ctx, "session/"+session.tenant+"/"+session.name, waiters)
-	if errors.Is(err, database.ErrContended) {
-		return nil, fault.New(fault.QueueFull,
-			"%d commands already wait for session %q: try again later", waiters, name).Retry(time.Second)
-	}
-	return unlock, err
 }
 
 // liveOf returns a session's container and its state, or nil.

@@ -2,20 +2,14 @@ package session
 
 import (
 	"context"
-	"io"
+	"fmt"
 	"slices"
-	"time"
 
-	"go.uber.org/zap"
-
-	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/sandbox"
 	"github.com/skilld/skilld/internal/sandbox/protocol"
 	"github.com/skilld/skilld/internal/store/workspace"
 )
-
-// checkpointTimeout is the job's time-out of a checkpoint, which runs nothing.
-const checkpointTimeout = 30 * time.Second
 
 // lose notes processes that are gone, for the next result.
 func (t *Turn) lose(processes []sandbox.Process, reason string) {
@@ -129,54 +123,38 @@ func (l *live) release() {
 	}
 }
 
-// checkpoint does a command's work on the files, and runs nothing: the container gets others' changes
-// to the workspace, and its processes' changes are committed.
-func (t *Turn) checkpoint(ctx context.Context) {
-	store, tenant, name := t.m.parts.Workspaces, t.record.tenant, t.record.workspace
-	err := func() error {
-		writer, err := store.Begin(ctx, tenant, name, t.limits())
-		if err != nil {
-			return err
+// hold counts a container's memory in the queue for its processes, or returns why they cannot stay.
+// To make room, it ends those of the same caller's session that was used longest ago.
+func (m *Manager) hold(l *live, rules *policy.Tenant) (refusal string) {
+	for {
+		var oldest *live
+		m.locked(func() {
+			holding := 0
+			for _, other := range m.live {
+				if other.tenant != l.tenant || other.releaseMemory == nil {
+					continue
+				}
+				holding++
+				mayEnd := other.user() == l.user() && m.commands[other.id] == nil && other.forwards == 0
+				if mayEnd && (oldest == nil || other.used.Before(oldest.used)) {
+					oldest = other
+				}
+			}
+			if holding >= rules.Sessions.Background {
+				refusal = fmt.Sprintf("the tenant may keep processes in only %d sessions at once: "+
+					"the operator can raise session_limits.background", rules.Sessions.Background)
+			} else if l.releaseMemory = m.parts.Queue.Reserve(l.tenant, l.container.Spec().Memory); l.releaseMemory == nil {
+				refusal = "the host has no memory for more sessions' processes: the operator can raise capacity.memory"
+			} else {
+				refusal = ""
+			}
+		})
+		if refusal == "" || oldest == nil {
+			return refusal
 		}
-		defer writer.End()
-		ctx := context.WithoutCancel(ctx)
-		before, err := store.Snapshot(ctx, tenant, name)
-		if err != nil {
-			return err
+		if _, err := m.kill(oldest, "a newer session needed the room, since "+refusal); err != nil {
+			oldest.container.Close()
 		}
-		defer before.Release()
-		if !t.live.container.Unpark() {
-			return nil
-		}
-		var committed *workspace.Snapshot
-		defer func() { t.settle(committed) }()
-		changed := false
-		stage := func(entry filetree.Entry, content io.Reader) error {
-			changed = true
-			_ = writer.Add(entry, content) // Commit reports the error
-			return nil
-		}
-		job := sandbox.Job{Workspace: before.Tree, Changed: stage, Timeout: checkpointTimeout}
-		ended, err := t.Run(ctx, sandbox.Command{Job: job}, before.Revision)
-		if err != nil || ended.ChangesLost {
-			return err
-		}
-		if !changed && len(ended.Deleted) == 0 {
-			committed = &before
-			return nil
-		}
-		if _, err := writer.Commit(ctx, ended.Deleted); err != nil {
-			return err
-		}
-		after, err := store.Snapshot(ctx, tenant, name)
-		if err == nil {
-			committed = &after
-			after.Release()
-		}
-		return err
-	}()
-	t.report.Written = nil
-	if err != nil && ctx.Err() == nil {
-		t.m.parts.Log.Debug("a session's background changes were not kept", zap.String("tenant", tenant), zap.Error(err))
+		m.locked(oldest.release)
 	}
 }

@@ -1,9 +1,7 @@
 package session
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -11,8 +9,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/skilld/skilld/fault"
-	"github.com/skilld/skilld/internal/api/auth"
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/sandbox"
@@ -46,94 +42,6 @@ type Report struct {
 	Written []string
 	// NotKept says why those were not stored, if they were not.
 	NotKept error
-}
-
-// Request names the session that a command is for.
-type Request struct {
-	Caller auth.Identity
-	Name   string
-	// Workspace, if set, is the stored name of the workspace that the session must have.
-	Workspace string
-	// Cancel ends the command, should the session be stopped.
-	Cancel context.CancelCauseFunc
-}
-
-// Enter waits for a session's turn, and starts the session if there is none of that name.
-func (m *Manager) Enter(ctx context.Context, request Request) (*Turn, error) {
-	session, err := idOf(request.Caller, request.Name)
-	if err != nil {
-		return nil, err
-	}
-	unlock, err := m.lock(ctx, session, maxWaiters)
-	if err != nil {
-		return nil, err
-	}
-	found, started, err := m.findOrStart(ctx, session, request.Workspace)
-	if err != nil {
-		unlock()
-		return nil, err
-	}
-	t := m.turnOf(found)
-	t.unlock, t.report.Started = unlock, started
-	if time.Since(found.used) >= min(useGranularity, t.rules.Sessions.IdleExpiry/10) {
-		t.record.used = time.Now()
-	}
-	m.locked(func() { m.commands[session] = request.Cancel })
-	return t, nil
-}
-
-func (m *Manager) findOrStart(ctx context.Context, session id, wanted string) (_ record, started bool, err error) {
-	found, exists, err := m.readUnexpired(ctx, session)
-	switch {
-	case err != nil:
-		return found, false, err
-	case exists && wanted != "" && wanted != found.workspace:
-		return found, false, fault.New(fault.InvalidArgument,
-			"session %q works in workspace %q: leave the workspace out, or use another session",
-			shortName(session.name), shortName(found.workspace))
-	case exists:
-		return found, false, nil
-	}
-	tenant, err := m.parts.Policy().Tenant(session.tenant)
-	if err != nil {
-		return found, false, err
-	}
-	now := time.Now()
-	found = record{id: session, workspace: cmp.Or(wanted, session.name), created: now, used: now}
-	if err = m.create(ctx, found, tenant.Sessions.Count); errors.Is(err, fault.QuotaExceeded) {
-		if err = m.expire(ctx, `WHERE tenant = ?`, session.tenant); err == nil {
-			err = m.create(ctx, found, tenant.Sessions.Count)
-		}
-	}
-	return found, true, err
-}
-
-// turnOf returns the turn of a session whose lock the caller has.
-func (m *Manager) turnOf(found record) *Turn {
-	t := &Turn{m: m, record: found, saved: found, live: m.liveOf(found.id)}
-	var err error
-	if t.rules, err = m.parts.Policy().Tenant(found.tenant); err != nil {
-		t.rules = &policy.Tenant{} // it has left the configuration, and may keep nothing more
-	}
-	if t.Container() == nil {
-		t.lose(found.processes, "the session's container was lost, as when memory runs out or the daemon is killed")
-		t.live, t.record.processes = nil, nil
-	}
-	return t
-}
-
-// withTurn calls use with a session's turn, if the session is still there once that comes.
-func (m *Manager) withTurn(ctx context.Context, session id, use func(*Turn)) {
-	unlock, err := m.lock(ctx, session, maxWaiters)
-	if err != nil {
-		return
-	}
-	defer unlock()
-	if found, exists, _ := m.read(session); exists {
-		t := m.turnOf(found)
-		use(t)
-		t.save()
-	}
 }
 
 // Workspace returns the stored name of the session's workspace.
