@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/skilld/skilld/fault"
@@ -28,22 +29,40 @@ func (m *Manager) Enter(ctx context.Context, request Request) (*Turn, error) {
 	if err != nil {
 		return nil, err
 	}
+	leave := m.addCommand(session, &request)
 	unlock, err := m.lock(ctx, session, maxWaiters)
 	if err != nil {
+		leave()
 		return nil, err
+	}
+	end := func() {
+		leave()
+		unlock()
 	}
 	found, started, err := m.findOrStart(ctx, session, request.Workspace)
 	if err != nil {
-		unlock()
+		end()
 		return nil, err
 	}
 	t := m.turnOf(found)
-	t.unlock, t.report.Started = unlock, started
+	t.unlock, t.report.Started = end, started
 	if time.Since(found.used) >= min(useGranularity, t.rules.Sessions.IdleExpiry/10) {
 		t.record.used = time.Now()
 	}
-	m.locked(func() { m.commands[session] = request.Cancel })
 	return t, nil
+}
+
+// addCommand lists a request among its session's commands, until leave is called.
+func (m *Manager) addCommand(session id, request *Request) (leave func()) {
+	m.locked(func() { m.commands[session] = append(m.commands[session], request) })
+	return func() {
+		m.locked(func() {
+			m.commands[session] = slices.DeleteFunc(m.commands[session], func(other *Request) bool { return other == request })
+			if len(m.commands[session]) == 0 {
+				delete(m.commands, session)
+			}
+		})
+	}
 }
 
 func (m *Manager) findOrStart(ctx context.Context, session id, wanted string) (_ record, started bool, err error) {

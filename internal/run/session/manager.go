@@ -55,8 +55,8 @@ type Manager struct {
 	// mu guards the maps, and the fields of each live session.
 	mu   sync.Mutex
 	live map[id]*live
-	// commands has the way to cancel each command that has its turn.
-	commands map[id]context.CancelCauseFunc
+	// commands has the requests that have a session's turn or wait for it.
+	commands map[id][]*Request
 	closed   bool
 }
 
@@ -86,7 +86,7 @@ type live struct {
 
 // New returns a manager, which must be closed before the pool.
 func New(parts Parts) *Manager {
-	return &Manager{parts: parts, live: map[id]*live{}, commands: map[id]context.CancelCauseFunc{}}
+	return &Manager{parts: parts, live: map[id]*live{}, commands: map[id][]*Request{}}
 }
 
 func idOf(caller auth.Identity, name string) (id, error) {
@@ -130,7 +130,7 @@ type Info struct {
 	Key                   string
 	User, Name, Workspace string
 	Created, Used         time.Time
-	// Running means that a command has its turn.
+	// Running means that a command has its turn or waits for it.
 	Running   bool
 	Processes []sandbox.Process
 }
@@ -156,15 +156,15 @@ func (m *Manager) List(ctx context.Context, caller auth.Identity) (infos []Info,
 	return infos, err
 }
 
-// Stop ends a session, and returns the name of its workspace, which stays.
+// Stop ends a session and its commands, those that wait too, and returns the name of its workspace, which stays.
 func (m *Manager) Stop(ctx context.Context, caller auth.Identity, name string) (string, error) {
 	found, err := m.find(caller, name)
 	if err != nil {
 		return "", err
 	}
 	m.locked(func() {
-		if cancel := m.commands[found.id]; cancel != nil {
-			cancel(fault.New(fault.Cancelled, "the session was stopped"))
+		for _, command := range m.commands[found.id] {
+			command.Cancel(fault.New(fault.Cancelled, "the session was stopped"))
 		}
 	})
 	unlock, err := m.lock(ctx, found.id, database.AnyWaiters)

@@ -194,7 +194,6 @@ func (t *Turn) Report() *Report {
 // End gives the turn to the next command.
 func (t *Turn) End() {
 	t.save()
-	t.m.locked(func() { delete(t.m.commands, t.record.id) })
 	t.unlock()
 }
 
