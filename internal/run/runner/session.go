@@ -22,15 +22,23 @@ func (r *run) enterSession(ctx context.Context, cancel context.CancelCauseFunc) 
 	if r.Session == "" {
 		return nil
 	}
-	waited := r.explainWait("waiting for the session: another command is running in it")
+	waited := r.explainWait("waiting for the session: another command is using it or its workspace")
 	turn, err := r.parts.Sessions.Enter(ctx, session.Request{
 		Caller: r.Caller, Name: r.Session, Workspace: r.workspace, Cancel: cancel,
 	})
-	waited()
+	defer waited()
 	if err != nil {
 		return err
 	}
 	r.onEnd(turn.End)
+	// Undoing this command must not undo what the processes wrote before it. But a caller that names a
+	// revision would never catch up with a process that keeps writing.
+	if turn.HasProcesses() && r.Revision == "" {
+		turn.Checkpoint(ctx)
+	}
+	if why := turn.TakeNotKept(); why != nil {
+		r.notice("what the session's background processes wrote was not kept: %v", why)
+	}
 	r.workspace = turn.Workspace()
 	if !r.policy.Locked {
 		r.turn = turn

@@ -60,7 +60,7 @@ func (m *Manager) tend(ctx context.Context, l *live) {
 				t.endProcesses(reason)
 			}
 			if t.live == l {
-				t.checkpoint(ctx)
+				t.Checkpoint(ctx)
 			}
 			remain = t.live == l && t.HasProcesses()
 		})

@@ -82,6 +82,8 @@ type live struct {
 	stopWatching  func()
 	// endReason says why skilld has killed the processes, until that is recorded.
 	endReason string
+	// notKept says why a checkpoint dropped changes, until a result has said so.
+	notKept error
 }
 
 // New returns a manager, which must be closed before the pool.

@@ -91,7 +91,7 @@ func (t *Turn) Retire(ctx context.Context, reason string) {
 	if t.HasProcesses() {
 		t.m.unwatch(t.live)
 		t.endProcesses(reason)
-		t.checkpoint(ctx)
+		t.Checkpoint(ctx)
 	}
 	if t.live != nil {
 		t.drop(reason)
