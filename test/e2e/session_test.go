@@ -377,7 +377,7 @@ func TestSessionsAreBounded(t *testing.T) {
 func TestBusyBackgroundTakesItsTenantsSlot(t *testing.T) {
 	d := startWithEval(t, "tenants: {default: {concurrency: 1}}")
 	running := func() int32 { return daemontest.Status(t, d.Client).Host.Running }
-	burner := run(t, d.Client, command("s", "while :; do echo $((++n)) >> /tmp/count; for ((i = 0; i < 5000; i++)); do :; done; done &")).Session.Processes[0]
+	burner := run(t, d.Client, command("s", "mkdir /tmp/many; touch /tmp/many/{1..2000}; while :; do echo $((++n)) >> /tmp/count; for ((i = 0; i < 5000; i++)); do :; done; done &")).Session.Processes[0]
 	expect.Eventually(t, "the process has a slot", func() bool { return running() == 1 })
 
 	// A run gets the slot in its turn, and the process then waits as another run would.
@@ -393,6 +393,11 @@ func TestBusyBackgroundTakesItsTenantsSlot(t *testing.T) {
 		return daemontest.Status(t, d.Client).Host.Queued == 1 && count() == before
 	})
 	paused := count()
+	// What the init does for a reader is not taken for the paused process's work.
+	for until := time.Now().Add(3 * time.Second); time.Now().Before(until); {
+		_, err := readSession(t, d.Client, &v1.ReadSessionFileRequest{Session: "s", Path: "/tmp/many"})
+		check(t, err)
+	}
 	other.stdin.Close()
 	check(t, <-other.ended)
 	expect.Eventually(t, "the process goes on", func() bool { return count() != paused })

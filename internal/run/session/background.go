@@ -23,6 +23,9 @@ func (m *Manager) watch(l *live) {
 	if l.stopWatching != nil || m.closed {
 		return
 	}
+	if l.cpu.began.IsZero() {
+		l.cpu = cpuUse{counted: l.state.CPUTime, began: time.Now()}
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var watchers sync.WaitGroup
 	watchers.Go(func() { m.meter(ctx, l) })

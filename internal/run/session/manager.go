@@ -80,6 +80,8 @@ type live struct {
 	// These are set while there are processes.
 	releaseMemory func()
 	stopWatching  func()
+	// cpu needs no lock: it is the meter's, or while there is none, that of whoever has the turn.
+	cpu cpuUse
 	// endReason says why skilld has killed the processes, until that is recorded.
 	endReason string
 	// notKept says why a checkpoint dropped changes, until a result has said so.

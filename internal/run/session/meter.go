@@ -16,29 +16,40 @@ const (
 	pauseDelay = 20 * time.Millisecond
 )
 
+// cpuUse is what the meter knows of a session's processes. It outlasts a meter, which each command
+// stops, so that frequent commands cannot hide them.
+type cpuUse struct {
+	// counted is the container's CPU time when the interval began, plus that of the commands since.
+	counted time.Duration
+	began   time.Time
+	// busy describes the interval before.
+	busy bool
+}
+
 // meter has processes that use the CPU take one of their tenant's slots, as a run does. They give it
 // back after each interval, and are paused while they wait for the next.
 func (m *Manager) meter(ctx context.Context, l *live) {
-	var last sandbox.State
-	m.locked(func() { last = l.state })
-	release := func() {}
-	defer func() { release() }()
-	for since := time.Now(); !wait.Within(watchInterval, ctx.Done()); {
+	for use := &l.cpu; ; {
+		release := func() {}
+		if use.busy {
+			asked := time.Now()
+			release = m.awaitSlot(ctx, l)
+			use.began = use.began.Add(time.Since(asked))
+		}
+		if wait.Within(time.Until(use.began.Add(watchInterval)), ctx.Done()) {
+			release()
+			return
+		}
 		now, err := l.container.Inspect(ctx)
-		busy := isBusy(last, now, since)
-		last, since = now, time.Now()
 		if release(); err != nil {
 			return
 		}
-		if busy {
-			release = m.awaitSlot(ctx, l)
-			since = time.Now()
-		}
+		*use = cpuUse{counted: now.CPUTime, began: time.Now(), busy: isBusy(now.CPUTime-use.counted, use.began)}
 	}
 }
 
-func isBusy(before, after sandbox.State, since time.Time) bool {
-	return float64(after.CPUTime-before.CPUTime) > busyShare*float64(max(time.Since(since), watchInterval))
+func isBusy(used time.Duration, since time.Time) bool {
+	return float64(used) > busyShare*float64(max(time.Since(since), watchInterval))
 }
 
 // awaitSlot returns once a session's processes have a slot and run, or ctx has ended.
@@ -66,9 +77,9 @@ func (m *Manager) awaitSlot(ctx context.Context, l *live) (release func()) {
 		return state
 	}
 	for last, since := pause(true), time.Now(); !wait.Within(watchInterval, admitted); since = time.Now() {
-		// A timer can continue a stopped process.
+		// A timer can continue a stopped process. The init's own work, such as sending a file, is not theirs.
 		now := pause(true)
-		if isBusy(last, now, since) {
+		if isBusy(now.CPUTime-last.CPUTime-(now.InitCPUTime-last.InitCPUTime), since) {
 			_, _ = m.kill(l, "they went on using the CPU while they were paused")
 		}
 		last = now

@@ -86,7 +86,9 @@ func (t *Turn) Files(ctx context.Context) (workspace.Snapshot, error) {
 func (t *Turn) Acquire(ctx context.Context, spec sandbox.Spec, preparedKey string) (*sandbox.Session, error) {
 	m := t.m
 	if t.live != nil {
-		m.unwatch(t.live)
+		if m.unwatch(t.live); !t.HasProcesses() {
+			t.live.cpu = cpuUse{}
+		}
 		if t.live.container.Unpark() {
 			return t.live.container, nil
 		}
@@ -146,7 +148,9 @@ func (t *Turn) Run(ctx context.Context, command sandbox.Command, revision string
 	if !l.container.Alive() {
 		return ended.Result, err
 	}
-	t.observe(ended.State)
+	if t.observe(ended.State); len(command.Argv) > 0 {
+		l.cpu.counted += ended.CPUTime // the command had a slot for that
+	}
 	if changes+len(ended.FilesDeleted) == 0 {
 		return ended.Result, err
 	}

@@ -67,9 +67,11 @@ type usage struct {
 	largestRSS int64
 }
 
-func childrenUsage() usage {
+func childrenUsage() usage { return usageOf(unix.RUSAGE_CHILDREN) }
+
+func usageOf(who int) usage {
 	var used unix.Rusage
-	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &used) // it fails only on bad arguments
+	_ = unix.Getrusage(who, &used) // it fails only on bad arguments
 	return usage{time.Duration(used.Utime.Nano() + used.Stime.Nano()), used.Maxrss << 10}
 }
 

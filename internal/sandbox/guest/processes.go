@@ -282,7 +282,9 @@ func (p *processes) list() table {
 func (g *guest) state() *protocol.State {
 	all := g.processes.list()
 	state := &protocol.State{CPUTime: g.meter.cpuTime(), MemoryKills: g.meter.memoryKills()}
-	if state.CPUTime == 0 {
+	if state.CPUTime > 0 {
+		state.InitCPUTime = usageOf(unix.RUSAGE_SELF).cpu
+	} else {
 		state.CPUTime = childrenUsage().cpu
 		for _, one := range all {
 			state.CPUTime += one.cpu

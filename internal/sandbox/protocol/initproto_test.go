@@ -22,7 +22,7 @@ func samples() []Message {
 		&Start{[]string{"", "\xff"}, []string{"A=b"}, []string{"/bin"}, "/dir", time.Hour, true, false, true, 7, []Link{{"a", "/skills/a"}}, 3, "PEM"},
 		&Exit{255, 9, "why", true, false, true, true, 1, 2, 3, []string{"/tmp/a"}}, &Deleted{"a"}, &Skipped{filetree.Skipped{Path: "a", Why: "b", Special: true}},
 		&Collected{}, &Done{}, &Lookup{"host"}, &Ports{true, []uint16{1, 65535}}, &Dial{"host", 443},
-		&Remove{"a"}, &Inspect{}, &State{[]Process{{7, "sleep 9", "/tmp/log"}}, time.Second, 1}, &Interrupt{3}, &Kill{7}, &Pause{true}, &Read{"/tmp/a", -5, 9},
+		&Remove{"a"}, &Inspect{}, &State{[]Process{{7, "sleep 9", "/tmp/log"}}, time.Second, 2, 1}, &Interrupt{3}, &Kill{7}, &Pause{true}, &Read{"/tmp/a", -5, 9},
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 
 // Banner names the protocol and its version. Raise the version with any change
 // to frames or messages: the daemon looks for this text in the init's binary.
-const Banner = "skilld-init-protocol/7;"
+const Banner = "skilld-init-protocol/8;"
 
 // What the daemon and the init must agree on about the container.
 const (

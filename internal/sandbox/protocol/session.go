@@ -27,9 +27,9 @@ type Inspect struct{}
 type State struct {
 	// Processes lists the oldest of those whose parent is the init.
 	Processes []Process
-	// CPUTime and MemoryKills count from the container's start.
-	CPUTime     time.Duration
-	MemoryKills int64
+	// These count from the container's start. InitCPUTime is the init's own part of CPUTime.
+	CPUTime, InitCPUTime time.Duration
+	MemoryKills          int64
 }
 
 // Process is one that a command left running.
@@ -88,6 +88,7 @@ func (m *State) code(c *codec) {
 		text(c, &process.Output)
 	})
 	number(c, &m.CPUTime)
+	number(c, &m.InitCPUTime)
 	number(c, &m.MemoryKills)
 }
 
