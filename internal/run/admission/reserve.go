@@ -10,11 +10,8 @@ import "sync"
 func (q *Queue) Reserve(tenant string, memory int64) (release func()) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	t, room := q.tenants[tenant], q.capacity.Memory/2
-	switch {
-	case t == nil, q.reserved > 0 && q.reserved+memory > room:
-		return nil
-	case q.shared && t.reserved > 0 && t.reserved+memory > shareOf(room):
+	t := q.tenants[tenant]
+	if !q.hasRoom(t, memory, 0) {
 		return nil
 	}
 	count := func(memory int64) {
@@ -28,4 +25,17 @@ func (q *Queue) Reserve(tenant string, memory int64) (release func()) {
 		count(-memory)
 		q.dispatch(Run)
 	})
+}
+
+// CouldReserve reports whether Reserve would succeed once the tenant had released some memory.
+func (q *Queue) CouldReserve(tenant string, memory, released int64) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.hasRoom(q.tenants[tenant], memory, released)
+}
+
+func (q *Queue) hasRoom(t *tenant, memory, released int64) bool {
+	within := func(reserved, limit int64) bool { return reserved == released || reserved-released+memory <= limit }
+	room := q.capacity.Memory / 2
+	return t != nil && within(q.reserved, room) && (!q.shared || within(t.reserved, shareOf(room)))
 }

@@ -125,31 +125,10 @@ func (l *live) release() {
 
 // hold counts a container's memory in the queue for its processes, or returns why they cannot stay.
 // To make room, it ends those of the same caller's session that was used longest ago.
-func (m *Manager) hold(l *live, rules *policy.Tenant) (refusal string) {
+func (m *Manager) hold(l *live, rules *policy.Tenant) string {
 	for {
-		var oldest *live
-		m.locked(func() {
-			holding := 0
-			for _, other := range m.live {
-				if other.tenant != l.tenant || other.releaseMemory == nil {
-					continue
-				}
-				holding++
-				mayEnd := other.user() == l.user() && m.commands[other.id] == nil && other.forwards == 0
-				if mayEnd && (oldest == nil || other.used.Before(oldest.used)) {
-					oldest = other
-				}
-			}
-			if holding >= rules.Sessions.Background {
-				refusal = fmt.Sprintf("the tenant may keep processes in only %d sessions at once: "+
-					"the operator can raise session_limits.background", rules.Sessions.Background)
-			} else if l.releaseMemory = m.parts.Queue.Reserve(l.tenant, l.container.Spec().Memory); l.releaseMemory == nil {
-				refusal = "the host has no memory for more sessions' processes: the operator can raise capacity.memory"
-			} else {
-				refusal = ""
-			}
-		})
-		if refusal == "" || oldest == nil {
+		refusal, oldest := m.tryHold(l, rules.Sessions.Background)
+		if oldest == nil {
 			return refusal
 		}
 		if _, err := m.kill(oldest, "a newer session needed the room, since "+refusal); err != nil {
@@ -157,4 +136,39 @@ func (m *Manager) hold(l *live, rules *policy.Tenant) (refusal string) {
 		}
 		m.locked(oldest.release)
 	}
+}
+
+// tryHold is hold's one attempt. With a refusal it returns the session whose processes should end,
+// or nil if ending all that may be ended would not make room.
+func (m *Manager) tryHold(l *live, maxSessions int) (refusal string, oldest *live) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	queue, memory := m.parts.Queue, l.container.Spec().Memory
+	holding, staying, freeable := 0, 0, int64(0)
+	for _, other := range m.live {
+		if other.tenant != l.tenant || other.releaseMemory == nil {
+			continue
+		}
+		holding++
+		if other.user() != l.user() || m.commands[other.id] != nil || other.forwards > 0 {
+			staying++
+			continue
+		}
+		freeable += other.container.Spec().Memory
+		if oldest == nil || other.used.Before(oldest.used) {
+			oldest = other
+		}
+	}
+	if holding >= maxSessions {
+		refusal = fmt.Sprintf("the tenant may keep processes in only %d sessions at once: "+
+			"the operator can raise session_limits.background", maxSessions)
+	} else if l.releaseMemory = queue.Reserve(l.tenant, memory); l.releaseMemory != nil {
+		return "", nil
+	} else {
+		refusal = "the host has no memory for more sessions' processes: the operator can raise capacity.memory"
+	}
+	if staying >= maxSessions || !queue.CouldReserve(l.tenant, memory, freeable) {
+		return refusal, nil
+	}
+	return refusal, oldest
 }
