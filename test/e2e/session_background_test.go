@@ -77,3 +77,9 @@ func TestNoProcessIsEndedForRoomThatWouldNotDo(t *testing.T) {
 	leaves(t, large, "", "sleep 1001", "capacity.memory")
 	leaves(t, run(t, mine, command("small", ":", small)), "sleep 1001", "", "")
 }
+
+func TestLongCommandIsNotIdleTime(t *testing.T) {
+	d := startWithEval(t, "tenants: {default: {session_limits: {idle_expiry: 4s}}}")
+	run(t, d.Client, command("s", "echo kept > /tmp/a; sleep 5"))
+	prints(t, d.Client, command("s", "cat /tmp/a"), "kept\n")
+}

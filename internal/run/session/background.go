@@ -16,7 +16,8 @@ const (
 	watchInterval = time.Second
 )
 
-// watch looks after a session's processes until unwatch, unless that is being done already.
+// watch looks after a session's processes until unwatch, unless that is being done already. The
+// watchers also end with the last process. Only a command can start more, and Acquire calls unwatch.
 func (m *Manager) watch(l *live) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -53,7 +54,10 @@ func (m *Manager) unwatch(l *live) {
 // that may no longer stay. It returns once there are none.
 func (m *Manager) tend(ctx context.Context, l *live) {
 	for remain := true; remain && !wait.Within(watchInterval, ctx.Done()); {
-		found, exists, _ := m.read(l.id)
+		found, exists, err := m.read(l.id)
+		if err != nil {
+			continue
+		}
 		reason := m.whyEnd(l, found)
 		if exists && reason == "" && m.unchanged(ctx, l, found) {
 			continue
@@ -65,7 +69,8 @@ func (m *Manager) tend(ctx context.Context, l *live) {
 			if t.live == l {
 				t.Checkpoint(ctx)
 			}
-			remain = t.live == l && t.HasProcesses()
+			// Memory is still held if the checkpoint could not get the workspace.
+			remain = t.live == l && (t.HasProcesses() || t.HoldsMemory())
 		})
 		remain = remain && exists
 	}
@@ -90,12 +95,13 @@ func (m *Manager) whyEnd(l *live, found record) string {
 	return ""
 }
 
+// unchanged reports whether the same processes still run, on the workspace as it is stored.
 func (m *Manager) unchanged(ctx context.Context, l *live, found record) bool {
 	state, err := l.container.Inspect(ctx)
 	revision, revisionErr := m.parts.Workspaces.Revision(l.tenant, found.workspace)
 	samePID := func(a, b sandbox.Process) bool { return a.PID == b.PID }
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return err == nil && revisionErr == nil && revision == l.revision &&
+	return err == nil && revisionErr == nil && revision == l.revision && len(state.Processes) > 0 &&
 		slices.EqualFunc(state.Processes, l.state.Processes, samePID)
 }

@@ -46,9 +46,7 @@ func (m *Manager) Enter(ctx context.Context, request Request) (*Turn, error) {
 	}
 	t := m.turnOf(found)
 	t.unlock, t.report.Started = end, started
-	if time.Since(found.used) >= min(useGranularity, t.rules.Sessions.IdleExpiry/10) {
-		t.record.used = time.Now()
-	}
+	t.noteUse(time.Now())
 	return t, nil
 }
 

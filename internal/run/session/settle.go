@@ -60,6 +60,7 @@ func (t *Turn) settle(committed *workspace.Snapshot) {
 	pinned := t.HasProcesses()
 	m.locked(func() {
 		l.running, l.revision = false, revision
+		t.noteUse(l.used) // a long command and a forwarded port count too
 		if !pinned {
 			l.release()
 		}

@@ -201,6 +201,13 @@ func (t *Turn) End() {
 	t.unlock()
 }
 
+// noteUse moves the record's time of last use on, unless it is recent enough.
+func (t *Turn) noteUse(at time.Time) {
+	if at.Sub(t.record.used) >= min(useGranularity, t.rules.Sessions.IdleExpiry/10) {
+		t.record.used = at
+	}
+}
+
 // save writes the record if it has changed. It holds no file, so a failure costs only a later message.
 func (t *Turn) save() {
 	now, before := t.record, t.saved
