@@ -55,8 +55,8 @@ func (m *Manager) addCommand(session id, request *Request) (leave func()) {
 	m.locked(func() { m.commands[session] = append(m.commands[session], request) })
 	return func() {
 		m.locked(func() {
-			m.commands[session] = slices.DeleteFunc(m.commands[session], func(other *Request) bool { return other == request })
-			if len(m.commands[session]) == 0 {
+			others := slices.DeleteFunc(m.commands[session], func(other *Request) bool { return other == request })
+			if m.commands[session] = others; len(others) == 0 {
 				delete(m.commands, session)
 			}
 		})
