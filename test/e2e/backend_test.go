@@ -57,7 +57,7 @@ func TestTenantRunsUnderGVisor(t *testing.T) {
 	d := startWithEval(t, top+"tenants: {default: {}, strict: {runtime: runsc}}")
 	strict := d.Dial(client.Options{Tenant: "strict"})
 	digest := daemontest.Upload(t, strict, "tool", evalScript).Digest
-	d.Reconfigure(top + fmt.Sprintf(`tenants: {default: {}, strict: {runtime: runsc, grants: [{digest: %q, network: ["api.example:80"]}]}}`, digest))
+	d.Reconfigure(top + fmt.Sprintf(`tenants: {default: {}, strict: {runtime: runsc, sessions: true, grants: [{digest: %q, network: ["api.example:80"]}]}}`, digest))
 
 	// gVisor is a kernel of its own, which says that it was built at this time.
 	const whichKernel = `[[ $(uname -v) == *"Jan 10 15:06:54 PST 2016" ]] && echo gVisor || echo host`
@@ -69,6 +69,12 @@ func TestTenantRunsUnderGVisor(t *testing.T) {
 	if got := run(t, strict, eval("sleep 1000", within(&v1.Limits{Timeout: durationpb.New(time.Second)}))); got.Outcome != v1.Outcome_OUTCOME_TIMED_OUT {
 		t.Errorf("a sleeper got %v", got)
 	}
+	// In a session, a time-out spares an earlier process, which then goes on.
+	const ticker = "while sleep 0.1; do echo tick; done > /tmp/ticks & echo kept > /tmp/a"
+	run(t, strict, command("s", ticker))
+	late := run(t, strict, command("s", "sleep 1000 & sleep 1000", within(&v1.Limits{Timeout: durationpb.New(time.Second)})))
+	leaves(t, late, "bash -c "+ticker, "", "")
+	prints(t, strict, command("s", "cat /tmp/a; n=$(< /tmp/ticks); while [ \"$(< /tmp/ticks)\" = \"$n\" ]; do sleep 0.1; done"), "kept\n")
 	if got := run(t, strict, eval("tail /dev/zero", within(&v1.Limits{MemoryBytes: 64 << 20, Timeout: durationpb.New(5 * time.Minute)}))); got.Outcome != v1.Outcome_OUTCOME_OUT_OF_MEMORY {
 		t.Errorf("a memory hog got %v", got)
 	}
