@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -199,6 +200,8 @@ func (a *app) run(ctx context.Context, options *runOptions) (err error) {
 	if options.dir != "" {
 		streams.Stderr = io.MultiWriter(streams.Stderr, &missesGit)
 		folder := localdir.Shared{Dir: options.dir, Protection: options.protection()}
+		address := cmp.Or(a.options.Address, os.Getenv("SKILLD_ADDR"))
+		folder.Caller = fmt.Sprintf("%q", []string{address, a.options.Tenant, a.options.User})
 		if options.withGit {
 			folder.Git = localdir.GitAsItIs
 		}

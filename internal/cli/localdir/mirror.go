@@ -15,6 +15,8 @@ import (
 //
 // Its entries are as scripts get them. A mirror is a value: its manifests never change.
 type mirror struct {
+	// Follows means that the workspace is known to follow this folder, and not another.
+	Follows bool
 	// Revision is the workspace's. If it is empty, the rest is only what the workspace once had.
 	Revision string
 	// Base holds what follows the folder. A withheld change is here too, so that the next run undoes it.

@@ -2,6 +2,7 @@ package localdir_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/skilld/skilld/client"
+	"github.com/skilld/skilld/fault"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/cli/localdir"
 	"github.com/skilld/skilld/test/kit/daemontest"
@@ -40,6 +42,8 @@ type mirrored struct {
 	// sent is what the last request held, and listings counts the reconciliations.
 	sent     *skilldv1.RunScriptRequest
 	listings int
+	// onStart, if set, is called as a run's request is sent.
+	onStart func()
 }
 
 type watchedStream struct {
@@ -49,7 +53,9 @@ type watchedStream struct {
 
 func (w watchedStream) SendMsg(message any) error {
 	if request, ok := message.(*skilldv1.StreamScriptRequest); ok && request.GetStart() != nil {
-		w.sent = request.GetStart().GetRun()
+		if w.sent = request.GetStart().GetRun(); w.onStart != nil {
+			w.onStart()
+		}
 	}
 	return w.ClientStream.SendMsg(message)
 }
@@ -127,6 +133,15 @@ func (m *mirrored) here(script string) {
 	if err := command.Run(); err != nil {
 		m.t.Fatalf("%q failed in the folder: %v", script, err)
 	}
+}
+
+// expire removes the session and its workspace.
+func (m *mirrored) expire() {
+	m.t.Helper()
+	_, err := m.daemon.Sessions.StopSession(m.t.Context(), &skilldv1.StopSessionRequest{Session: m.session})
+	check(m.t, err)
+	_, err = m.daemon.Workspaces.RemoveWorkspace(m.t.Context(), &skilldv1.RemoveWorkspaceRequest{Workspace: m.session})
+	check(m.t, err)
 }
 
 func (m *mirrored) wantSent(want ...string) {
@@ -209,11 +224,7 @@ func TestBothSidesWorkSurvivesAChangeFromElsewhere(t *testing.T) {
 			}
 
 			// A workspace that has expired is no order to empty the folder.
-			_, err = m.daemon.Sessions.StopSession(t.Context(), &skilldv1.StopSessionRequest{Session: m.session})
-			check(t, err)
-			_, err = m.daemon.Workspaces.RemoveWorkspace(t.Context(),
-				&skilldv1.RemoveWorkspaceRequest{Workspace: m.session})
-			check(t, err)
+			m.expire()
 			m.run("ls", "both dropped new ours theirs")
 
 			m.project = nil
@@ -223,6 +234,47 @@ func TestBothSidesWorkSurvivesAChangeFromElsewhere(t *testing.T) {
 				t.Errorf("got %+v", report)
 			}
 		})
+}
+
+func TestASessionCarriesNothingFromOneFolderToAnother(t *testing.T) {
+	eachMirror(t, files{"README": "first", "one": ""}, localdir.NoGit, func(t *testing.T, m *mirrored) {
+		other := &mirrored{t: t, daemon: m.daemon, Shared: localdir.Shared{Dir: t.TempDir()}, session: m.session}
+		wantRefusal := func(m *mirrored) {
+			t.Helper()
+			_, _, err := localdir.Run(t.Context(), m.daemon, m.Shared, m.request("true"), client.RunIO{})
+			if !errors.Is(err, fault.WorkspaceChanged) {
+				t.Errorf("a run on the other folder's session gave %v", err)
+			}
+		}
+		other.here("echo second >README; touch two")
+		m.run("true", "")
+		wantRefusal(other)
+		m.here("rm one; touch three")
+		m.run("ls; cat README", "README three first")
+
+		// The name is free again, and the first folder must not take the workspace for the one that it knew.
+		m.expire()
+		other.run("ls", "README two")
+		wantRefusal(m)
+		m.here("grep -q first README; test ! -e two")
+		other.here("grep -q second README; test ! -e one; test ! -e three")
+	})
+}
+
+func TestWhatAKilledCommandSentDoesNotComeBack(t *testing.T) {
+	eachMirror(t, files{"a": "1\n"}, localdir.NoGit, func(t *testing.T, m *mirrored) {
+		m.project = nil
+		m.run("true", "")
+		m.here("echo 2 >a; touch mistake")
+		// The next command finds the cache as a kill during this one would leave it.
+		cache, left := os.Getenv("XDG_CACHE_HOME"), t.TempDir()
+		m.onStart = func() { check(t, os.CopyFS(left, os.DirFS(cache))) }
+		m.run("touch made", "")
+		m.onStart = nil
+		t.Setenv("XDG_CACHE_HOME", left)
+		m.here("echo 1 >a; rm mistake made")
+		m.run("ls; cat a", "a made 1")
+	})
 }
 
 func TestASessionsCommitsStayInItsCopyOfTheRepository(t *testing.T) {

@@ -21,6 +21,8 @@ type Project struct {
 	hashes hashCache
 	// mirror is what the session's workspace had at the end of the last run.
 	mirror atomic.Pointer[mirror]
+	// remember stores a mirror for the next command, if there will be one.
+	remember func(mirror)
 	// busy is a lock that a cancelled call can stop waiting for. It guards index.
 	busy  chan struct{}
 	index index
@@ -30,6 +32,7 @@ type Project struct {
 func NewProject(daemon *client.Client, folder Shared) *Project {
 	p := &Project{Shared: folder, daemon: daemon, busy: make(chan struct{}, 1), index: index{watches: true}}
 	p.mirror.Store(&mirror{})
+	p.remember = func(mirror) {}
 	return p
 }
 

@@ -24,7 +24,7 @@ func (r *folderRun) reconcile(ctx context.Context, workspace string, discard boo
 		return err
 	}
 	old := r.mirror
-	next := mirror{Revision: revision, RealGit: old.RealGit}
+	next := mirror{Follows: true, Revision: revision, RealGit: old.RealGit}
 	var foreign filetree.Manifest
 	for _, entry := range there {
 		isIn := func(manifest filetree.Manifest) bool {
@@ -42,9 +42,17 @@ func (r *folderRun) reconcile(ctx context.Context, workspace string, discard boo
 		} else {
 			next.Base = append(next.Base, entry)
 		}
-		if !isKnown {
-			foreign = append(foreign, entry)
+		if isKnown {
+			continue
 		}
+		if _, isHere := r.sent.Manifest.Find(entry.Path); !isHere && !old.Follows && !discard {
+			// It may be another project's file, or one that the user has deleted.
+			return fault.New(fault.WorkspaceChanged,
+				"the session's workspace has %.200q, which is not known to come from this folder: use another session, "+
+					"or give this one up with `skillctl session stop %[2]s` and `skillctl workspace remove %[2]s`",
+				entry.Path, workspace)
+		}
+		foreign = append(foreign, entry)
 	}
 	if len(foreign) == 0 || discard {
 		r.mirror = next

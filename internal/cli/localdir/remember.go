@@ -19,16 +19,27 @@ import (
 // rememberedFor is how long the record of an unused mirror is kept.
 const rememberedFor = 30 * 24 * time.Hour
 
-// remembered is what one command leaves to the next about a folder in a session.
+// remembered is what one command leaves to the next about a session. There is one for all folders,
+// so that a folder knows when another has had the session since.
 type remembered struct {
+	Dir    string
 	Mirror mirror
 	Hashes map[stamp]filetree.Hash
 }
 
 // recall loads what earlier commands knew of the folder in a session, and makes others wait
-// until save is called. The record only saves time: without it, the next run reconciles.
+// until save is called. Without the record, the next run reconciles and brings no file here.
 func (p *Project) recall(ctx context.Context, session string) (save func(), err error) {
-	file := openRemembered(p.Dir, session)
+	root, err := Open(p.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	folder, err := locationOf(root)
+	if err != nil {
+		return nil, err
+	}
+	file := openRemembered(p.Caller + "\x00" + session)
 	if file == nil {
 		return func() {}, nil
 	}
@@ -39,22 +50,24 @@ func (p *Project) recall(ctx context.Context, session string) (save func(), err 
 		}
 	}
 	var record remembered
-	if gob.NewDecoder(bufio.NewReader(file)).Decode(&record) == nil {
+	if gob.NewDecoder(bufio.NewReader(file)).Decode(&record) == nil && record.Dir == folder.real {
 		p.mirror.Store(&record.Mirror)
 		p.hashes.older = record.Hashes
 	}
+	p.remember = func(m mirror) {
+		if _, err := file.Seek(0, io.SeekStart); m.Follows && err == nil && file.Truncate(0) == nil {
+			_ = gob.NewEncoder(file).Encode(remembered{folder.real, m, p.hashes.current})
+		}
+	}
 	return func() {
 		defer file.Close()
-		if _, err := file.Seek(0, io.SeekStart); err == nil && file.Truncate(0) == nil {
-			_ = gob.NewEncoder(file).Encode(remembered{*p.mirror.Load(), p.hashes.current})
-		}
+		p.remember(*p.mirror.Load())
 	}, nil
 }
 
 // openRemembered opens or makes the record, and removes old ones. It returns nil if there is no place for it.
-func openRemembered(dir, session string) *os.File {
-	dir, _ = filepath.Abs(dir)
-	for _, name := range recordPaths(dir+"\x00"+session, ".mirror") {
+func openRemembered(session string) *os.File {
+	for _, name := range recordPaths(session, ".mirror") {
 		if makeOwnFolder(filepath.Dir(name)) != nil {
 			continue
 		}

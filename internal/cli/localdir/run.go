@@ -22,6 +22,8 @@ type Shared struct {
 	Dir        string
 	Protection Protection
 	Git        Git
+	// Caller tells the sessions of different daemons, tenants and users apart, since they may share a name.
+	Caller string
 }
 
 // Run is Project.Run for a command that makes one run. For a session, it keeps what the
@@ -149,13 +151,20 @@ func (r *folderRun) sendChanges(
 	ctx context.Context, request *skilldv1.RunScriptRequest, streams client.RunIO,
 ) (*skilldv1.RunScriptResponse, error) {
 	request.Workspace, request.ReturnFileContent = request.GetSession(), !request.GetDiscardChanges()
-	if r.mirror.Revision == "" {
+	wasInStep := r.mirror.Revision != ""
+	if !wasInStep {
 		if err := r.reconcile(ctx, request.GetWorkspace(), request.GetDiscardChanges()); err != nil {
 			return nil, err
 		}
 	}
 	changed, removed, next := r.mirror.plan(r.sent, r.ownGit)
 	request.RemovePaths, request.WorkspaceRevision = removed, r.mirror.Revision
+	unconfirmed := r.mirror
+	unconfirmed.Unconfirmed = r.mirror.Unconfirmed.Apply(changed, nil)
+	if !request.GetDiscardChanges() && (len(changed) > 0 || !wasInStep) {
+		// If this command is killed, the next must not take what it sent for the session's own work.
+		r.project.remember(unconfirmed)
+	}
 	response, err := send(ctx, r.daemon, request, filetree.Tree{Manifest: changed, Open: r.sent.Open}, streams)
 	switch {
 	case errors.Is(err, fault.WorkspaceChanged):
@@ -164,7 +173,7 @@ func (r *folderRun) sendChanges(
 		r.mirror = next
 		r.mirror.Revision, r.mirror.Unconfirmed = "", nil
 	default:
-		r.mirror.Unconfirmed = r.mirror.Unconfirmed.Apply(changed, nil)
+		r.mirror = unconfirmed
 	}
 	return response, err
 }
