@@ -28,6 +28,8 @@ type session struct {
 	used, ran, made atomic.Bool
 	// hasProcesses is as the last run left it.
 	hasProcesses atomic.Bool
+	// listed is the string in which the last result named them.
+	listed atomic.Value
 }
 
 // record notes what a run left of the session, and says it for the model.
@@ -51,8 +53,14 @@ func (s *session) record(left *skilldv1.SessionResult) (notes []string) {
 		notes = append(notes, fmt.Sprintf("Lost from the background (%s): %s. Start again what you still need.",
 			safeLine(left.GetLostReason()), listProcesses(lost)))
 	}
-	if running := left.GetProcesses(); len(running) > 0 {
-		notes = append(notes, "Running in the background: "+listProcesses(running)+". processes reads or stops one.")
+	running := listProcesses(left.GetProcesses())
+	switch before, _ := s.listed.Swap(running).(string); {
+	case running != "" && running == before:
+		notes = append(notes, "Running in the background: the same as before.")
+	case running != "":
+		notes = append(notes, "Running in the background: "+running+". processes reads or stops one.")
+	case before != "" && len(notes) == 0:
+		notes = append(notes, "Nothing runs in the background any more. What it printed is under /tmp/background.")
 	}
 	return notes
 }

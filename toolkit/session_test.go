@@ -86,6 +86,14 @@ open(os.path.expanduser("~/note é"), "w").write("at home")`}, `Attached as imag
 	})
 }
 
+func TestTheBackgroundIsListedOnlyWhenItChanges(t *testing.T) {
+	c := open(t, daemontest.Start(t, daemontest.Options{}).Client, toolkit.Options{})
+	c.bash("sleep 600 & until grep -q ^sleep /proc/$!/cmdline; do :; done; echo $! >pid", "Running in the background")
+	lacks(t, c.bash("true", "the same as before").Text, "sleep")
+	c.bash("p=$(cat pid); kill $p; while kill -0 $p 2>/dev/null; do sleep 0.01; done", "Nothing runs in the background")
+	lacks(t, c.bash("true").Text, "background")
+}
+
 func TestResumedAndDelegatedConversationsShareTheSession(t *testing.T) {
 	d := startWithSkill(t, daemontest.Options{})
 	released := toolkit.Options{State: []byte(`{"workspace":"conversation-old","made_up":true}`)}
