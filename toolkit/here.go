@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/skill"
 )
 
 // describeHere tells a model that has loaded a skill how this place differs from the
@@ -28,7 +29,7 @@ func (c *Conversation) describeHere(ctx context.Context, loaded *skilldv1.LoadSk
 		"and the skill's files are in %s.", quote(loaded.GetFolder()))
 	if runsScripts {
 		add("- For a script of the skill, call run_skill_script, such as with skill_id %s, script %s "+
-			"and the arguments as args.", name, quote(scripts[0].GetPath()))
+			"and the arguments as args.", name, quote(exampleScript(loaded)))
 	}
 	if runsCode {
 		add("- For any other command or code, call run_code with skill_id %s.", name)
@@ -66,6 +67,18 @@ func (c *Conversation) describeHere(ctx context.Context, loaded *skilldv1.LoadSk
 	add("- A run has %g s and %s of memory, unless you ask for more.",
 		policy.GetLimits().GetTimeout().AsDuration().Seconds(), size(policy.GetLimits().GetMemoryBytes()))
 	return lines
+}
+
+// exampleScript prefers a script that the instructions name, since the first may be a mere sample.
+func exampleScript(loaded *skilldv1.LoadSkillResponse) string {
+	body := loaded.GetInstructions()
+	body = body[:max(skill.BodyEnd(body, loaded.GetFolder()), 0)]
+	for _, script := range loaded.GetScripts() {
+		if strings.Contains(body, script.GetPath()) {
+			return script.GetPath()
+		}
+	}
+	return loaded.GetScripts()[0].GetPath()
 }
 
 // describeNetwork says what a skill's scripts and the model's own code can reach, and with which credentials.

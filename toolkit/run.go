@@ -13,6 +13,7 @@ import (
 	"github.com/skilld/skilld/client"
 	"github.com/skilld/skilld/fault"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/cli/localdir"
 )
 
 const (
@@ -109,6 +110,12 @@ func (c *Conversation) run(ctx context.Context, r request, run *skilldv1.RunScri
 	}
 	shown.Stdout, shown.Notes = c.showOutput(ctx, stdout, shown.Notes)
 	shown.Stderr, shown.Notes = c.showOutput(ctx, stderr, shown.Notes)
+	if local, ok := c.folder.(*localFolder); ok && local.project.Git == localdir.NoGit &&
+		strings.Contains(shown.Stderr, localdir.NoRepository) {
+		// Otherwise a model takes the project to have none, and makes one.
+		shown.Notes = append(shown.Notes,
+			"The user's .git is not shared. If you need it, ask the user to start this server with --with-git.")
+	}
 	outside := response.GetSession().GetWrittenPaths()
 	shown.Written = slices.Concat(shown.keepFew(kept.written, "written"), outside)
 	shown.Deleted = shown.keepFew(kept.deleted, "deleted")

@@ -116,3 +116,19 @@ func TestASkillThatTheModelWroteCanBeInstalled(t *testing.T) {
 		c.fails("install_skill", object{"skill_id": "."}, fault.PolicyDenied, "operator")
 	}
 }
+
+func TestTheExampleIsAScriptThatTheInstructionsName(t *testing.T) {
+	d := daemontest.Start(t, daemontest.Options{})
+	daemontest.Upload(t, d.Client, "web", map[string]string{
+		"SKILL.md":         "---\nname: web\ndescription: Tests pages.\n---\nRun scripts/serve.py. See demo.py too.\n",
+		"examples/demo.py": "print(1)\n",
+		"scripts/serve.py": "print(2)\n",
+	})
+	open(t, d.Client, toolkit.Options{}).call("load_skill", object{"skill_id": "web"}, `script "scripts/serve.py"`)
+}
+
+func TestTheModelLearnsWhyGitFindsNoRepository(t *testing.T) {
+	d := daemontest.Start(t, daemontest.Options{})
+	open(t, d.Client, toolkit.Options{Dir: t.TempDir()}).bash("git status", "--with-git")
+	lacks(t, open(t, d.Client, toolkit.Options{}).bash("git status", "not a git repository").Text, "--with-git")
+}

@@ -196,7 +196,7 @@ func (a *app) run(ctx context.Context, options *runOptions) (err error) {
 		response *skilldv1.RunScriptResponse
 		local    localdir.Report
 	)
-	missesGit := phraseWatch{phrase: []byte("not a git repository")}
+	missesGit := phraseWatch{phrase: []byte(localdir.NoRepository)}
 	if options.dir != "" {
 		streams.Stderr = io.MultiWriter(streams.Stderr, &missesGit)
 		folder := localdir.Shared{Dir: options.dir, Protection: options.protection()}

@@ -21,6 +21,9 @@ const (
 	identityEnd = "# The identity above is from skillctl.\n"
 )
 
+// NoRepository is what git says where it finds none.
+const NoRepository = "not a git repository"
+
 func inGit(name string) bool { return name == gitFolder || strings.HasPrefix(name, gitFolder+"/") }
 
 // Git says how much of the repository around a folder a script gets.
