@@ -15,7 +15,10 @@ const DefaultHeader = "Authorization"
 // maxEscapeDepth is how many times a path may have been percent-encoded.
 const maxEscapeDepth = 3
 
-var escapedByte = regexp.MustCompile(`%[0-9a-fA-F]{2}`)
+var (
+	escapedByte     = regexp.MustCompile(`%[0-9a-fA-F]{2}`)
+	tabsAndLineEnds = strings.NewReplacer("\t", "", "\n", "", "\r", "")
+)
 
 // Binding is one of a grant's credentials: a secret that the daemon puts into a run's requests to
 // some hosts. The run itself gets a placeholder, in the variable of the secret's name.
@@ -106,7 +109,8 @@ func NormalPath(path string) (normal string, ok bool) {
 }
 
 // hidesParent reports whether a decoded segment holds ".." for a server that decodes again, splits
-// at an encoded slash or a backslash, or drops what follows a semicolon or a control character.
+// at an encoded slash or a backslash, drops what follows a semicolon or a control character, or
+// drops tabs and line ends, as parsers of URLs do.
 func hidesParent(segment string) bool {
 	for range maxEscapeDepth {
 		if strings.Contains(segment, "%") {
@@ -117,7 +121,8 @@ func hidesParent(segment string) bool {
 		}
 	}
 	ends := func(r rune) bool { return r <= ' ' || strings.ContainsRune(`/\;?#`, r) }
-	return slices.Contains(strings.FieldsFunc(segment, ends), "..")
+	joined := tabsAndLineEnds.Replace(segment)
+	return slices.Contains(strings.FieldsFunc(segment+"/"+joined, ends), "..")
 }
 
 // Within returns the binding for those of its hosts that rules allow over TLS.

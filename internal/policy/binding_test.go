@@ -17,7 +17,7 @@ func TestPathsAreMatchedAfterNormalising(t *testing.T) {
 			/repos/acme/compare/a...b /repos/acme/100%25`,
 		false: `/ /repos /repos/acme-evil /repos/ACME /repos/acme/.. /repos/acme/%2E%2e/x /repos/acme/..%2fx
 			/repos/acme/%252e%252e/x /repos/acme/%25%32%65./x /repos/acme/..;/x /repos/acme/..%5cx /repos%2Facme
-			/repos/acme/..%00 /repos/acme/%zz * repos/acme`,
+			/repos/acme/..%00 /repos/acme/.%09./x /repos/acme/.%250a./x /repos/acme/%zz * repos/acme`,
 	} {
 		for path := range strings.FieldsSeq(paths) {
 			if underAcme.Allows("GET", path) != want {
