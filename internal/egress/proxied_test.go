@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bufio"
+	"bytes"
 	"compress/gzip"
 	"compress/zlib"
 	"context"
@@ -16,11 +17,13 @@ import (
 	"net/http/httptest"
 	"net/http/httptrace"
 	"net/textproto"
+	"net/url"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/skilld/skilld/internal/egress/credential"
+	"github.com/skilld/skilld/internal/egress/guard"
 	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/test/kit/expect"
 )
@@ -36,6 +39,8 @@ type signedIn struct {
 	t           *testing.T
 	client      *http.Client
 	placeholder string
+	server      net.Addr
+	world       *world
 
 	mu   sync.Mutex
 	got  []*http.Request
@@ -82,7 +87,8 @@ func signIn(t *testing.T, http2 bool, options Options, binding policy.Binding, a
 			s.uses = append(s.uses, use)
 		},
 	})
-	s.Gateway, _ = newGateway(t, server.Listener.Addr(), options, "*.example.com:443", "other.test:443")
+	s.server = server.Listener.Addr()
+	s.Gateway, s.world = newGateway(t, s.server, options, "*.example.com:443", "other.test:443")
 	trusted := roots.Clone()
 	trusted.AppendCertsFromPEM([]byte(authority.PEM()))
 	s.placeholder = authority.Placeholder("TOKEN")
@@ -232,6 +238,85 @@ func TestValueIsMaskedWhereverTheServerEchoesIt(t *testing.T) {
 		}
 		expect.Contains(t, s.send(s.request("GET", "https://a.example.com/body", nil)), "Content-Length:[36]")
 		expect.Contains(t, s.send(s.request("GET", "https://a.example.com/brotli", nil)), "502", "could not be masked")
+	})
+}
+
+// A server that compresses a guess beside the value sends fewer bytes the better the guess is.
+func TestCompressedLengthIsNeverShown(t *testing.T) {
+	overBothVersions(t, func(t *testing.T, http2 bool) {
+		s := signIn(t, http2, Options{}, policy.Binding{}, func(w http.ResponseWriter, r *http.Request) {
+			var body bytes.Buffer
+			compressed := gzip.NewWriter(&body)
+			_, _ = io.WriteString(compressed, r.Header.Get("Authorization")+r.URL.RawQuery)
+			compressed.Close()
+			w.Header().Set("Content-Encoding", "gzip")
+			w.Header().Set("Content-Length", fmt.Sprint(body.Len()))
+			_, _ = body.WriteTo(w)
+		})
+		for _, method := range []string{"GET", "HEAD"} {
+			request := s.request(method, "https://a.example.com/?Real-Val", nil)
+			request.Header.Set("Accept-Encoding", "gzip")
+			if got := s.send(request); !strings.HasPrefix(got, "200") || strings.Contains(got, "Content-") {
+				t.Errorf("%s: %s", method, got)
+			}
+		}
+	})
+}
+
+// A server that ignores such a body takes it for the start of the next request, whose key it then gets.
+func TestNoRequestFollowsABodyThatTheServerMayNotRead(t *testing.T) {
+	s := signIn(t, false, Options{}, policy.Binding{}, func(http.ResponseWriter, *http.Request) {})
+	for method, wantKept := range map[string]bool{"GET": false, "OPTIONS": false, "POST": true} {
+		s.send(s.request(method, "https://a.example.com/", strings.NewReader("DELETE /x HTTP/1.1\r\nX: ")))
+		first := s.last()
+		s.send(s.request("GET", "https://a.example.com/", nil))
+		if kept := s.last().RemoteAddr == first.RemoteAddr; kept != wantKept {
+			t.Errorf("after %s with a body, the connection is kept: %t", method, kept)
+		}
+	}
+}
+
+func TestLargeRequestHeadersAreRefused(t *testing.T) {
+	overBothVersions(t, func(t *testing.T, http2 bool) {
+		s := signIn(t, http2, Options{}, policy.Binding{}, func(http.ResponseWriter, *http.Request) {})
+		for size, wantSent := range map[int]bool{30 << 10: true, 48 << 10: false} {
+			request := s.request("GET", "https://a.example.com/", nil)
+			request.Header.Set("X-Large", strings.Repeat("a", size))
+			if got := s.send(request); (s.last() != nil) != wantSent {
+				t.Errorf("%d bytes: %s", size, got)
+			}
+		}
+	})
+}
+
+func TestCredentialGoesThroughTheOperatorsProxy(t *testing.T) {
+	overBothVersions(t, func(t *testing.T, http2 bool) {
+		var s *signedIn
+		asked := make(chan string, 1)
+		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			asked <- r.Method + " " + r.Host + r.Header.Get("Authorization")
+			near, _, _ := http.NewResponseController(w).Hijack()
+			defer near.Close()
+			far, err := net.Dial("tcp", s.server.String())
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			defer far.Close()
+			fmt.Fprint(near, "HTTP/1.1 200 OK\r\n\r\n")
+			go func() { _, _ = io.Copy(near, far) }()
+			_, _ = io.Copy(far, near)
+		}))
+		defer proxy.Close()
+		options := Options{Guard: guard.Guard{Proxy: &url.URL{Scheme: "http", Host: "proxy.test:3128"}}}
+		s = signIn(t, http2, options, policy.Binding{}, func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.WriteString(w, r.Header.Get("Authorization"))
+		})
+		s.world.server = proxy.Listener.Addr().String()
+		expect.Contains(t, s.send(s.request("GET", "https://a.example.com/", nil)), "200", "Bearer "+stars)
+		if got := <-asked; got != "CONNECT a.example.com:443" {
+			t.Errorf("the proxy was asked %s", got)
+		}
 	})
 }
 

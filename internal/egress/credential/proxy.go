@@ -33,7 +33,11 @@ import (
 
 const (
 	// maxRequests bounds a run's requests in progress. More wait.
-	maxRequests    = 128
+	maxRequests = 128
+	// A request that waits keeps its headers, so these two bound the memory of each connection.
+	maxStreams            = 64
+	maxRequestHeaderBytes = 32 << 10
+	// maxHeaderBytes is a response's.
 	maxHeaderBytes = 256 << 10
 	// These bound what an HTTP/2 server may send ahead of the script's reading.
 	streamWindow, connectionWindow = 1 << 20, 4 << 20
@@ -99,11 +103,13 @@ func (p *Proxy) current() ([]Credential, mask) {
 	credentials := p.options.Credentials()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, c := range credentials {
-		if !slices.Contains(p.values, c.Value) {
-			p.values = append(p.values[max(len(p.values)-maxMasked-len(credentials), 0):], c.Value)
-			p.mask = newMask(p.values)
+	if slices.ContainsFunc(credentials, func(c Credential) bool { return !slices.Contains(p.values, c.Value) }) {
+		// Those in force go last, so that only replaced values are ever dropped.
+		for _, c := range credentials {
+			p.values = append(slices.DeleteFunc(p.values, func(v string) bool { return v == c.Value }), c.Value)
 		}
+		p.values = p.values[max(len(p.values)-maxMasked-len(credentials), 0):]
+		p.mask = newMask(p.values)
 	}
 	return credentials, p.mask
 }
@@ -162,8 +168,8 @@ func (p *Proxy) Serve(script net.Conn, server Server) {
 
 	listener := &oneConnection{conn: secure, ended: make(chan struct{})}
 	_ = (&http.Server{
-		Handler: c, Protocols: &protocols, MaxHeaderBytes: maxHeaderBytes, ErrorLog: discardLog,
-		ReadHeaderTimeout: idleTimeout, HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxRequests},
+		Handler: c, Protocols: &protocols, MaxHeaderBytes: maxRequestHeaderBytes, ErrorLog: discardLog,
+		ReadHeaderTimeout: idleTimeout, HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxStreams},
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			if state == http.StateClosed {
 				close(listener.ended)
@@ -257,6 +263,9 @@ func (c *connection) rewrite(r *httputil.ProxyRequest) {
 	out.URL.RawQuery = r.In.URL.RawQuery // ReverseProxy drops what it cannot parse
 	out.Header.Del("Upgrade")
 	out.Header.Del("Connection")
+	// Some servers leave such a body unread, and take it for the start of the next request. The script
+	// would then choose the method and path that go with that request's credential.
+	out.Close = out.ContentLength != 0 && slices.Contains([]string{"GET", "HEAD", "OPTIONS", "TRACE"}, out.Method)
 	// Only a response that can be decoded here can be masked.
 	if accepted := out.Header.Get("Accept-Encoding"); strings.Contains(accepted, "gzip") && out.Header["Range"] == nil {
 		out.Header.Set("Accept-Encoding", "gzip")

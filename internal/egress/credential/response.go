@@ -19,6 +19,9 @@ func maskBody(response *http.Response, mask mask) error {
 		return errUnmaskable
 	}
 	if response.ContentLength == 0 || response.Request.Method == http.MethodHead {
+		if response.Header["Content-Encoding"] != nil {
+			hideEncoding(response)
+		}
 		return nil
 	}
 	raw := response.Body
@@ -39,11 +42,17 @@ func maskBody(response *http.Response, mask mask) error {
 	return nil
 }
 
-// decoded opens the decompressor at the first read, so that the headers do not wait for the body.
-func decoded[R io.Reader](response *http.Response, open func(io.Reader) (R, error)) io.Reader {
+// hideEncoding also hides the compressed length, which would tell a script how much of the value
+// it has guessed in a text that the server echoes beside it.
+func hideEncoding(response *http.Response) {
 	response.Header.Del("Content-Encoding")
 	response.Header.Del("Content-Length")
 	response.ContentLength = -1
+}
+
+// decoded opens the decompressor at the first read, so that the headers do not wait for the body.
+func decoded[R io.Reader](response *http.Response, open func(io.Reader) (R, error)) io.Reader {
+	hideEncoding(response)
 	raw := response.Body
 	var opened io.Reader
 	return iofunc.Reader(func(buffer []byte) (int, error) {
