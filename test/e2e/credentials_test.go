@@ -51,6 +51,7 @@ const askWhoIAm = `curl -sS -H "Authorization: Bearer $TOKEN" https://skills.exa
 func TestClientsUseACredentialThatTheyNeverHold(t *testing.T) {
 	site, config := privateSite(t)
 	repository := site.Repo("acme/notes", sourcetest.Files{"note": "cloned\n"})
+	repository.Git("config", "http.receivepack", "true")
 	files := map[string]string{"scripts/eval.sh": `eval "$1"`, "ca.pem": string(site.CAPEM)}
 	d := startGranted(t, files, config, boundToken+", env: [CURL_CA_BUNDLE]")
 
@@ -64,6 +65,8 @@ print(u.urlopen(u.Request("'$site'/me", headers={"X-Api-Key": os.environ["TOKEN"
 		node -e 'fetch("'$site'/me", {headers: {authorization: "Bearer " + process.env.TOKEN}})
 			.then(r => r.text()).then(t => process.stdout.write(t))'
 		git clone -q "https://me:$TOKEN@`+strings.TrimPrefix(repository.URL, "https://")+`" a; cat a/note
+		git -C a -c user.name=Test -c user.email=test@skills.example commit -q --allow-empty -m pushed
+		git -C a push -q
 		head -c 64M /dev/urandom > large
 		for version in 1.1 2; do curl -sS --http$version -u "me:$TOKEN" -T large $site/sum | cmp - <(sha256sum < large); done`,
 		in("shared")),
@@ -71,6 +74,7 @@ print(u.urlopen(u.Request("'$site'/me", headers={"X-Api-Key": os.environ["TOKEN"
 	if len(ran.RefusedHosts) > 0 || len(ran.ReachedHosts) != 1 {
 		t.Errorf("reached %v, refused %v", ran.ReachedHosts, ran.RefusedHosts)
 	}
+	expect.Contains(t, repository.Git("log", "-1", "--format=%s", "main"), "pushed")
 	uses, _ := d.Skillctl(t, 0, "runs", "--kind", "credential")
 	expect.Contains(t, uses, "TOKEN in run "+ran.RunId, "GET /me", "GET /echo", "PUT /sum", "skills.example:443")
 	if all := fmt.Sprint(records(t, d.Client, &v1.ListRecordsRequest{}), d.Logs.All()); strings.Contains(all, secretValue) {
