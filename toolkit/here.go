@@ -81,9 +81,22 @@ func exampleScript(loaded *skilldv1.LoadSkillResponse) string {
 	return loaded.GetScripts()[0].GetPath()
 }
 
+// describeOpenHosts ends run_code's description, which is all that a model reads if it loads no skill.
+func describeOpenHosts(caller *skilldv1.Caller) string {
+	if len(caller.GetOwnCodeHosts()) == 0 {
+		return "granted hosts."
+	}
+	text := "these hosts: " + listFew(caller.GetOwnCodeHosts()) + "."
+	if credentials := caller.GetOwnCodeCredentials(); len(credentials) > 0 {
+		text += " These variables work as keys in a header: " + listFew(credentials) + "."
+	}
+	return text
+}
+
+func listFew(items []string) string { return strings.Join(few(quoteAll(items)), ", ") }
+
 // describeNetwork says what a skill's scripts and the model's own code can reach, and with which credentials.
 func describeNetwork(policy *skilldv1.ExplainPolicyResponse, inSession bool) (lines []string) {
-	list := func(items []string) string { return strings.Join(few(quoteAll(items)), ", ") }
 	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
 	hosts, own := policy.GetHosts(), policy.GetOwnCodeHosts()
 	if inSession && !policy.GetLocked() {
@@ -93,20 +106,22 @@ func describeNetwork(policy *skilldv1.ExplainPolicyResponse, inSession bool) (li
 	case len(hosts)+len(own) == 0:
 		return []string{"- There is no network but localhost. Only the operator can grant a host."}
 	case len(own) == 0:
-		lines = []string{"- Its scripts can reach only " + list(hosts) + ". Your own code has no network."}
+		lines = []string{"- Its scripts can reach only " + listFew(hosts) + ". Your own code has no network."}
 	case len(hosts) == 0:
-		lines = []string{"- Your own code can reach only " + list(own) + ". Its scripts have no network."}
+		lines = []string{"- Your own code can reach only " + listFew(own) + ". Its scripts have no network."}
 	case slices.Equal(union(hosts, nil), union(own, nil)):
-		lines = []string{"- Its scripts and your own code can reach only " + list(own) + "."}
+		lines = []string{"- Its scripts and your own code can reach only " + listFew(own) + "."}
 	default:
-		lines = []string{"- Its scripts can reach only " + list(hosts) + ", and your own code only " + list(own) + "."}
+		lines = []string{
+			"- Its scripts can reach only " + listFew(hosts) + ", and your own code only " + listFew(own) + ".",
+		}
 	}
 	if credentials := policy.GetOwnCodeCredentials(); len(credentials) > 0 {
-		lines = append(lines, "- Your own code is signed in by these variables: "+list(credentials)+". "+
+		lines = append(lines, "- Your own code is signed in by these variables: "+listFew(credentials)+". "+
 			"Each holds a placeholder that works like the real key, but only in a header to those hosts.")
 	}
 	if credentials := policy.GetCredentials(); len(credentials) > 0 && policy.GetLocked() {
-		lines = append(lines, "- Its scripts are given these keys, so do not ask for them: "+list(credentials)+".")
+		lines = append(lines, "- Its scripts are given these keys, so do not ask for them: "+listFew(credentials)+".")
 	}
 	return lines
 }

@@ -178,8 +178,9 @@ func (c *Conversation) definitions() []definition {
 	}, {
 		Tool: Tool{
 			Name: "run_code", Title: "Run your own code", Destructive: true,
+			OpenWorld: len(c.caller.Load().GetOwnCodeHosts()) > 0,
 			Description: "Run your own code or commands in the sandbox, in the working folder. " +
-				"It gets well-known packages that it imports, and only granted hosts.",
+				"It gets well-known packages that it imports, and only " + describeOpenHosts(c.caller.Load()),
 		},
 		parameters: []parameter{
 			{name: "skill_id", aliases: skillID.aliases, about: "A skill whose files and packages it needs."},

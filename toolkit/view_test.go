@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"image"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/skilld/skilld/client"
@@ -90,6 +92,24 @@ func TestLoadingASkillSaysWhatIsTrueHere(t *testing.T) {
 	} {
 		d.Reconfigure("tenants: {default: {" + tenant + "}}")
 		open(t, d.Client, toolkit.Options{}).call("load_skill", object{"skill_id": "tool"}, says...)
+	}
+}
+
+func TestRunCodeNamesWhatIsOpenToIt(t *testing.T) {
+	d := daemontest.Start(t, daemontest.Options{NoEngine: true})
+	const grant = "network: [b.test:443], credentials: {secret: KEY, hosts: [b.test:443]}"
+	for kind, want := range map[string]string{
+		"source: github.com/acme/skills": "only granted hosts.",
+		"open: true": `only these hosts: "b.test:443". ` +
+			`These variables work as keys in a header: "KEY for b.test:443".`,
+	} {
+		d.Reconfigure("tenants: {default: {grants: [{" + kind + ", " + grant + "}]}}")
+		tools, err := open(t, d.Client, toolkit.Options{}).Tools(t.Context())
+		check(t, err)
+		at := slices.IndexFunc(tools, func(tool toolkit.Tool) bool { return tool.Name == "run_code" })
+		if got := tools[at]; !strings.HasSuffix(got.Description, want) || got.OpenWorld != (kind == "open: true") {
+			t.Errorf("with %s, run_code says %q, and is open-world: %t", kind, got.Description, got.OpenWorld)
+		}
 	}
 }
 

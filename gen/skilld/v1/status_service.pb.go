@@ -175,9 +175,13 @@ type Caller struct {
 	// Whether the tenant may upload skills.
 	Upload bool `protobuf:"varint,6,opt,name=upload,proto3" json:"upload,omitempty"`
 	// The user to whose sessions, workspaces and records the caller is confined, if any.
-	User          string `protobuf:"bytes,7,opt,name=user,proto3" json:"user,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	User string `protobuf:"bytes,7,opt,name=user,proto3" json:"user,omitempty"`
+	// What open grants give the caller's own code, with any skill or none: rules such as
+	// "api.example.com:443", and credentials such as "TOKEN for api.example.com:443".
+	OwnCodeHosts       []string `protobuf:"bytes,8,rep,name=own_code_hosts,json=ownCodeHosts,proto3" json:"own_code_hosts,omitempty"`
+	OwnCodeCredentials []string `protobuf:"bytes,9,rep,name=own_code_credentials,json=ownCodeCredentials,proto3" json:"own_code_credentials,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Caller) Reset() {
@@ -257,6 +261,20 @@ func (x *Caller) GetUser() string {
 		return x.User
 	}
 	return ""
+}
+
+func (x *Caller) GetOwnCodeHosts() []string {
+	if x != nil {
+		return x.OwnCodeHosts
+	}
+	return nil
+}
+
+func (x *Caller) GetOwnCodeCredentials() []string {
+	if x != nil {
+		return x.OwnCodeCredentials
+	}
+	return nil
 }
 
 type HostStatus struct {
@@ -495,7 +513,7 @@ const file_skilld_v1_status_service_proto_rawDesc = "" +
 	"\x06engine\x18\x05 \x01(\tR\x06engine\x12\x14\n" +
 	"\x05image\x18\x06 \x01(\tR\x05image\x12)\n" +
 	"\x06caller\x18\a \x01(\v2\x11.skilld.v1.CallerR\x06caller\x12)\n" +
-	"\x04host\x18\b \x01(\v2\x15.skilld.v1.HostStatusR\x04host\"\xb7\x01\n" +
+	"\x04host\x18\b \x01(\v2\x15.skilld.v1.HostStatusR\x04host\"\x8f\x02\n" +
 	"\x06Caller\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06scopes\x18\x02 \x03(\tR\x06scopes\x12\x1a\n" +
@@ -503,7 +521,9 @@ const file_skilld_v1_status_service_proto_rawDesc = "" +
 	"\bown_code\x18\x04 \x01(\bR\aownCode\x12\x1a\n" +
 	"\bsessions\x18\x05 \x01(\bR\bsessions\x12\x16\n" +
 	"\x06upload\x18\x06 \x01(\bR\x06upload\x12\x12\n" +
-	"\x04user\x18\a \x01(\tR\x04user\"\xec\x03\n" +
+	"\x04user\x18\a \x01(\tR\x04user\x12$\n" +
+	"\x0eown_code_hosts\x18\b \x03(\tR\fownCodeHosts\x120\n" +
+	"\x14own_code_credentials\x18\t \x03(\tR\x12ownCodeCredentials\"\xec\x03\n" +
 	"\n" +
 	"HostStatus\x12:\n" +
 	"\n" +

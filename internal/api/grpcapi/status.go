@@ -5,6 +5,7 @@ import (
 	"context"
 
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/policy"
 )
 
 // Status is the state of the host.
@@ -27,12 +28,16 @@ type statusService struct {
 func (s *statusService) GetStatus(ctx context.Context, _ *v1.GetStatusRequest) (*v1.GetStatusResponse, error) {
 	c := callOf(ctx)
 	status := s.Host.Status(ctx, c.Tenant)
+	// A tenant that may run no code of its own is refused, and so has nothing open.
+	own, _ := s.Policy().Resolve(policy.Request{Tenant: c.Tenant, OwnCode: true})
 	response := &v1.GetStatusResponse{
 		Ready: len(status.Problems) == 0, Problems: validTexts(status.Problems),
 		Version: status.Version, Backend: status.Backend, Engine: status.Engine, Image: s.Image,
 		Caller: &v1.Caller{
 			Tenant: c.Tenant, User: c.User, Scopes: c.Scopes.Names(), Operator: c.Operator,
 			OwnCode: c.tenantPolicy.OwnCode, Upload: c.tenantPolicy.Install.Upload, Sessions: c.tenantPolicy.Sessions.Enabled,
+			OwnCodeHosts:       each(own.Network, policy.HostRule.String),
+			OwnCodeCredentials: each(own.Credentials, policy.Binding.String),
 		},
 	}
 	if !c.Operator {
