@@ -39,6 +39,7 @@ func populate(t *testing.T, d *daemon) (tokens string) {
 	t.Helper()
 	ctx := t.Context()
 	server := serveGit(d)
+	d.Config += "network: {ca_file: ca.pem}\n"
 	d.Start()
 	installEval(t, d.Client)
 	for _, version := range []string{"old", "new"} {
@@ -63,6 +64,7 @@ func populate(t *testing.T, d *daemon) (tokens string) {
 	user := d.Dial(client.Options{Token: users.Token})
 	daemontest.Prints(t, user, evalIn("", fixtureRequestID+" by a user", "true"), "")
 	populateTeam(t, d)
+	populateCredential(t, d, server)
 	return created.Token + "\n" + users.Token
 }
 
@@ -82,6 +84,25 @@ func populateTeam(t *testing.T, d *daemon) {
 	installEval(t, stored)
 	d.skillctl(0, "--tenant", "stored", "grant", "add", "eval", "--network", "granted.example:443")
 	daemontest.Prints(t, stored, eval("getent hosts lacked.example; echo kept"), "kept\n")
+}
+
+// populateCredential stores the record of a credential's use.
+func populateCredential(t *testing.T, d *daemon, server *sourcetest.Server) {
+	t.Helper()
+	const host = sourcetest.Host + ":443"
+	server.File("/me", []byte("welcome\n"))
+	d.skillctl(0, "tenant", "create", "bound")
+	bound := d.Dial(client.Options{Tenant: "bound"})
+	installEval(t, bound)
+	_, err := bound.Admin.SetSecret(t.Context(), &v1.SetSecretRequest{Name: "TOKEN", Value: []byte("not-a-real-token")})
+	expect.NoError(t, err)
+	d.skillctl(0, "--tenant", "bound", "grant", "add", "eval", "--network", host, "--credential", "TOKEN="+host)
+	daemontest.Prints(t, bound, eval(`curl -sS -H "Authorization: Bearer $TOKEN" https://`+host+"/me"), "welcome\n")
+	expect.Eventually(t, "the use is recorded", func() bool {
+		uses, err := bound.Records.ListRecords(t.Context(), &v1.ListRecordsRequest{Kind: v1.RecordKind_RECORD_KIND_CREDENTIAL})
+		expect.NoError(t, err)
+		return len(uses.Records) > 0
+	})
 }
 
 // checkTeam uses what populateTeam stored. It comes after a collection, which ends a need and a
@@ -125,6 +146,11 @@ func checkPopulated(t *testing.T, d *daemon, tokens string) {
 		expect.NoError(t, err)
 		kinds[record.Kind] = true
 	}
+	// Format 3 brought users, sessions, stored tenants and credentials.
+	token, usersToken, fromFormat3 := strings.Cut(strings.TrimSpace(tokens), "\n")
+	if !fromFormat3 {
+		kinds[v1.RecordKind_RECORD_KIND_CREDENTIAL] = true
+	}
 	if len(kinds) != len(v1.RecordKind_name)-1 || outcomes(t, d.Client)[fixtureRequestID] != "exited" {
 		t.Errorf("the audit log has the kinds %v, and the runs %q", kinds, outcomes(t, d.Client))
 	}
@@ -155,14 +181,12 @@ func checkPopulated(t *testing.T, d *daemon, tokens string) {
 	// Its files have a time from before this test, and after the first release.
 	daemontest.Prints(t, d.Client, evalIn("desk", "", "find tool -newermt 2025-01-01 ! -newermt "+began), "tool\n")
 
-	token, usersToken, hasUser := strings.Cut(strings.TrimSpace(tokens), "\n")
 	withToken := d.Dial(client.Options{Token: token})
 	daemontest.Prints(t, withToken, eval(`[ "$PASSWORD" = 'not a real password' ] && echo known`), "known\n")
 	expect.Refused(t, upload(ctx, withToken, "forbidden", nil), fault.ScopeMissing)
-	if hasUser {
+	if fromFormat3 {
 		checkUser(t, d, usersToken)
 		checkTeam(t, d)
-		// Sessions came with the same format as users.
 		if back := daemontest.Prints(t, d.Client, inSession("cat a /tmp/b ~/c"), "1\n2\n3\n").Session; len(back.LostProcesses) != 1 {
 			t.Errorf("the session came back as %v", back)
 		}

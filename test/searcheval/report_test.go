@@ -46,7 +46,7 @@ func TestCrossValidationGivesNoCreditForFittingATask(t *testing.T) {
 	if got := s.gain(s.crossValidate(choices), none, "short"); got != "+0.0 (+0.0 to +0.0)" {
 		t.Errorf("fitted choices gain %s", got)
 	}
-	choices = append(choices, slices.Repeat([]float64{0.5}, 20))
+	choices = slices.Concat(choices, [][]float64{slices.Repeat([]float64{0.5}, 20)})
 	if got := s.gain(s.crossValidate(choices), none, "short"); got != "+50.0 (+50.0 to +50.0)" {
 		t.Errorf("a general choice gains %s", got)
 	}

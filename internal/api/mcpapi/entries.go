@@ -149,7 +149,7 @@ func (h *Handler) cleanUp(e *entry) {
 	if e.revoked() != nil {
 		e.awaitAnswers()
 	}
-	closeAll := e.conversation.close
+	closeAll := e.close
 	if e.server != nil {
 		closeAll = e.server.close
 	}

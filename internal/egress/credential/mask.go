@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"io"
 	"math"
 	"net/http"
@@ -135,7 +136,8 @@ func (r *maskedReader) Read(buffer []byte) (int, error) {
 		cover(r.shown, r.raw, r.texts)
 		r.ready = len(r.raw)
 		// After an error, the last word is never returned: it may be half of a value.
-		for r.err != io.EOF && r.ready > max(len(r.raw)-r.longest+1, 0) && r.inWord[r.raw[r.ready-1]] {
+		ended := errors.Is(r.err, io.EOF)
+		for !ended && r.ready > max(len(r.raw)-r.longest+1, 0) && r.inWord[r.raw[r.ready-1]] {
 			r.ready--
 		}
 	}

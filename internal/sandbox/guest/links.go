@@ -14,7 +14,7 @@ import (
 
 // makeLinks makes each link, unless something is there or the place is read-only. Relative paths
 // start at dir. What it makes in the folder never comes back as a change, and the function that it
-// returns removes that. Links elsewhere stay, and replace those of earlier commands.
+// returns removes that. Links elsewhere stay.
 func (f *folder) makeLinks(dir string, wanted []protocol.Link) (remove func()) {
 	var made []string
 	note := func(name, target string) {
@@ -37,10 +37,10 @@ func (f *folder) makeLinks(dir string, wanted []protocol.Link) (remove func()) {
 		}
 		makeFolder(path.Dir(link.Path))
 		err := unix.Symlink(link.Target, link.Path)
-		if errors.Is(err, unix.EEXIST) && strings.HasPrefix(link.Path, protocol.TempDir+"/") {
-			if old, _ := os.Readlink(link.Path); old != "" && old != link.Target && unix.Unlink(link.Path) == nil {
-				err = unix.Symlink(link.Target, link.Path)
-			}
+		// A session may have stored a link to packages that an earlier release put elsewhere.
+		if old, _ := os.Readlink(link.Path); errors.Is(err, unix.EEXIST) && old != link.Target &&
+			strings.HasPrefix(old, protocol.EnvironmentsDir+"/") && unix.Unlink(link.Path) == nil {
+			err = unix.Symlink(link.Target, link.Path)
 		}
 		if err == nil {
 			note(link.Path, link.Target)
