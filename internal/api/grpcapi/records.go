@@ -20,13 +20,11 @@ type recordService struct {
 }
 
 // recordKinds is indexed by v1.RecordKind.
-var recordKinds = [...]audit.Kind{
-	"", audit.KindRun, audit.KindInstall, audit.KindRefusal, audit.KindAdmin, audit.KindCredential,
-}
+var recordKinds = append([]audit.Kind{""}, audit.Kinds...)
 
 func recordMessage(r audit.Record) *v1.Record {
 	return &v1.Record{
-		Id: r.ID, Kind: v1.RecordKind(slices.Index(recordKinds[:], r.Kind)), Time: timestamp(r.Time),
+		Id: r.ID, Kind: v1.RecordKind(slices.Index(recordKinds, r.Kind)), Time: timestamp(r.Time),
 		Tenant: r.Tenant, User: r.User, Subject: r.Subject, Action: r.Action,
 		Skill: r.Skill, Digest: r.Digest, Script: r.Script, Policy: r.Policy,
 		Outcome: r.Outcome, Reason: r.Reason, ExitCode: int32(r.ExitCode),

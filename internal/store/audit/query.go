@@ -68,7 +68,7 @@ func (f Filter) where() (string, []any) {
 	}
 	// The index is by tenant, kind and time. With every kind named, SQLite can use it and need not
 	// sort all the rows.
-	and(f.Tenant != AllTenants, `kind IN ('run', 'install', 'refusal', 'admin') AND tenant = ?`, f.Tenant)
+	and(f.Tenant != AllTenants, anyKind+` AND tenant = ?`, f.Tenant)
 	// SQLite uses a partial index only if the query repeats its condition.
 	and(f.User != "", `end_user != '' AND end_user = ?`, f.User)
 	and(f.ID != "", `id = ?`, f.ID)

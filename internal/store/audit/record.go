@@ -25,6 +25,18 @@ const (
 	KindCredential Kind = "credential"
 )
 
+// Kinds lists them all, in the order of the API's numbers.
+var Kinds = []Kind{KindRun, KindInstall, KindRefusal, KindAdmin, KindCredential}
+
+// anyKind is a condition in SQL that every record meets.
+var anyKind = func() string {
+	quoted := make([]string, len(Kinds))
+	for i, kind := range Kinds {
+		quoted[i] = "'" + string(kind) + "'"
+	}
+	return "kind IN (" + strings.Join(quoted, ", ") + ")"
+}()
+
 const (
 	maxFieldBytes = 256
 	maxTextBytes  = 1024
