@@ -43,7 +43,7 @@ func TestArgumentsThatAreUnclearNameTheCause(t *testing.T) {
 		`["s","x.py"]`:                         "not a JSON object",
 		`{"skill_id":["s"],"script":"x.py"}`:   "skill_id must be a string",
 		`{` + base + `,"skill":"other"}`:       "twice",
-		`{` + base + `,"env":{"A":"b"}}`:       `no argument "env"`,
+		`{` + base + `,"cwd":{"A":"b"}}`:       `no argument "cwd"`,
 		`{` + base + `,"args":{"out":"a"}}`:    "must be a list",
 		`{` + base + `,"args":[null]}`:         "null",
 		`{` + base + `,"args":"a > b"}`:        "no shell",

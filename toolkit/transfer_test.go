@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/plumbing/iofunc"
 	"github.com/skilld/skilld/test/kit/daemontest"
 	"github.com/skilld/skilld/toolkit"
 )
@@ -39,8 +40,24 @@ func TestALargeFileIsStreamedInAndOut(t *testing.T) {
 	eachFolder(t, func(t *testing.T, options toolkit.Options) {
 		const size = 200 << 20
 		c, sent, received := open(t, d.Client, options), sha256.New(), sha256.New()
+		// Other tests leave garbage and live data, so only growth after a collection counts.
+		liveHeap := func() int64 {
+			var memory runtime.MemStats
+			runtime.GC()
+			runtime.ReadMemStats(&memory)
+			return int64(memory.HeapAlloc)
+		}
+		before, passed := liveHeap(), 0
+		watch := iofunc.Writer(func(p []byte) (int, error) {
+			if passed += len(p); passed%(size/4) < len(p) {
+				if grown := liveHeap() - before; grown > size/2 {
+					t.Errorf("the client holds %d bytes", grown)
+				}
+			}
+			return len(p), nil
+		})
 		random := io.LimitReader(rand.NewChaCha8([32]byte{}), size)
-		_, err := c.Upload(t.Context(), "in.bin", size, io.TeeReader(random, sent))
+		_, err := c.Upload(t.Context(), "in.bin", size, io.TeeReader(random, io.MultiWriter(sent, watch)))
 		check(t, err)
 		result := c.eval("sha256sum in.bin; mkdir out; mv in.bin out/big.PDF; echo a,b >t.csv; ln -s t.csv link",
 			fmt.Sprintf("%x", sent.Sum(nil)))
@@ -54,13 +71,9 @@ func TestALargeFileIsStreamedInAndOut(t *testing.T) {
 		file, content, err := c.Open(t.Context(), want[1].Path)
 		check(t, err)
 		defer content.Close()
-		_, err = io.Copy(received, content)
+		_, err = io.Copy(io.MultiWriter(received, watch), content)
 		if err != nil || file != want[1] || !slices.Equal(received.Sum(nil), sent.Sum(nil)) {
 			t.Errorf("%v came back changed: %v", file, err)
-		}
-		var memory runtime.MemStats
-		if runtime.ReadMemStats(&memory); memory.HeapInuse > size/2 {
-			t.Errorf("the client holds %d bytes", memory.HeapInuse)
 		}
 	})
 }

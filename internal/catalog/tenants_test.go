@@ -2,6 +2,7 @@ package catalog_test
 
 import (
 	"fmt"
+	"io"
 	"testing"
 
 	"github.com/skilld/skilld/client"
@@ -36,9 +37,9 @@ func (c caller) attempts(name, digest string) []error {
 	return []error{
 		c.tryLoad(name, digest), c.tryRollback(name, digest),
 		errorOf(c.Skills.RunScript(ctx, runOf(name, digest))),
-		errorOf(c.Skills.ReadSkillFile(ctx, &v1.ReadSkillFileRequest{Skill: name, Digest: digest, Path: "SKILL.md"})),
-		errorOf(c.ExportSkill(ctx, &v1.ExportSkillRequest{Skill: name, Digest: digest}, client.FileFunc(nil))),
 		errorOf(c.Skills.DiagnoseSkill(ctx, &v1.DiagnoseSkillRequest{Skill: name, Digest: digest})),
+		errorOf(c.Skills.ReadSkillFile(ctx, &v1.ReadSkillFileRequest{Skill: name, Digest: digest, Path: "SKILL.md"})),
+		errorOf(c.ExportSkill(ctx, &v1.ExportSkillRequest{Skill: name, Digest: digest}, func(*v1.File, io.Reader) error { return nil })),
 	}
 }
 
@@ -50,7 +51,12 @@ func TestAVersionIsUnusableUntilApproved(t *testing.T) {
 	first, uploaded := acme.install("acme/skills", pending), acme.upload("Uploaded", "D.")
 	w.member(t, "acme-2").upload("another", "D.")
 	acme.sees()
-	for _, err := range append(acme.attempts("pdf", ""), acme.attempts("pdf", first.Digest)...) {
+	// A reviewer may read the files of a version that it names, and no more.
+	agent := w.member(t, "acme")
+	unusable := func(digest string) []error {
+		return append(agent.attempts("pdf", digest), acme.attempts("pdf", digest)[:4]...)
+	}
+	for _, err := range append(acme.attempts("pdf", ""), unusable(first.Digest)...) {
 		refused(t, err, fault.ReviewPending)
 	}
 	refused(t, acme.tryInstall(&v1.InstallRequest{Source: "pdf"}), fault.ReviewPending)
@@ -73,7 +79,7 @@ func TestAVersionIsUnusableUntilApproved(t *testing.T) {
 	refused(t, operator.tryApprove(inspected), fault.VersionNotFound, swapped.Digest)
 	equal(t, acme.load("pdf").Skill.Digest, first.Digest)
 	same(t, names(acme.search("swapped").Results))
-	for _, err := range acme.attempts("pdf", swapped.Digest) {
+	for _, err := range unusable(swapped.Digest) {
 		refused(t, err, fault.ReviewPending)
 	}
 	inspection, err := operator.Skills.InspectSkill(t.Context(), &v1.InspectSkillRequest{Skill: "pdf"})

@@ -47,7 +47,7 @@ func TestUpdateHistoryAndRollback(t *testing.T) {
 	stranger := c.upload("other", "Another skill.").Digest
 	refused(t, c.tryLoad("mine", stranger), fault.VersionNotFound)
 	refused(t, c.tryRollback("mine", stranger), fault.VersionNotFound)
-	refused(t, c.tryLoad("mine", "sha256:abc"), fault.InvalidArgument)
+	refused(t, c.tryLoad("mine", "sha256:xyz"), fault.InvalidArgument)
 
 	pinned := &v1.InstallRequest{Source: "acme/skills", Digest: first.Digest}
 	refused(t, c.tryInstall(pinned), fault.DigestMismatch, second.Digest)

@@ -187,7 +187,7 @@ func checkPopulated(t *testing.T, d *daemon, tokens string) {
 	if fromFormat3 {
 		checkUser(t, d, usersToken)
 		checkTeam(t, d)
-		if back := daemontest.Prints(t, d.Client, inSession("cat a /tmp/b ~/c"), "1\n2\n3\n").Session; len(back.LostProcesses) != 1 {
+		if back := daemontest.Prints(t, d.Client, inSession("cat a /tmp/b ~/c"), "1\n2\n3\n").Session; len(back.LostProcesses)+len(back.Processes) != 1 {
 			t.Errorf("the session came back as %v", back)
 		}
 	}

@@ -41,14 +41,14 @@ func (a *API) digestOf(c *call, request versionRequest) (filetree.Hash, error) {
 }
 
 // pin holds the version that a request names until the call ends. A call that only reads files
-// may have one that waits for review, if the caller is a reviewer. A model never is.
+// may have one that waits for review, if the caller is a reviewer and names its digest. A model never is one.
 func (s *skillService) pin(ctx context.Context, request versionRequest, onlyReads bool) (*catalog.Pinned, error) {
 	c, pin := callOf(ctx), s.Catalog.Pin
 	digest, err := s.digestOf(c, request)
 	if err != nil {
 		return nil, err
 	}
-	if onlyReads && c.Scopes.Has(auth.Admin) {
+	if onlyReads && c.Scopes.Has(auth.Admin) && !digest.IsZero() {
 		pin = s.Catalog.PinForReview
 	}
 	pinned, release, err := pin(ctx, c.Tenant, request.GetSkill(), digest)

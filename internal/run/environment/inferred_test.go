@@ -98,7 +98,7 @@ func TestInstallersWorkOnlyInALiveRun(t *testing.T) {
 	digest := h.upload("demo", files{
 		"requirements.txt": "built", "b.js": "require('ws')", "pip.sh": `name=late; pip install -q $name && python -c "import $name, built"`,
 		"all.sh": `set -e; cd /tmp; uv -q run --with inline python -c 'import inline'; npx -y tool
-			npm install --silent tool; node -e 'require("tool")'; ! grep -r skilld.internal package-lock.json`,
+			npm install --silent tool; node -e 'require("tool")'; ! grep -r skilld.internal package-lock.json && rm package*.json`,
 	})
 	h.skillctl(0, "run", "demo", "pip.sh").exactly("late\nbuilt\n")
 	h.skillctl(0, "run", "demo", "all.sh").exactly("inline\ntool\ntool\n")

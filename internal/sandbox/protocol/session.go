@@ -70,7 +70,7 @@ func (m *Read) Span(size int64) (start, length int64) {
 func IsIncidental(name string) bool {
 	base := path.Base(name)
 	return strings.HasPrefix(base, ".") || name == BackgroundDir ||
-		base == "__pycache__" || base == "node_modules" || base == "node-compile-cache"
+		base == "__pycache__" || base == "node_modules" || strings.HasSuffix(base, "-cache")
 }
 
 // BackgroundDir holds what a session's processes print after their command has ended.

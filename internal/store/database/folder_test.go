@@ -33,7 +33,7 @@ func open(t *testing.T, dir string) *Folder {
 }
 
 func addSecret(t *testing.T, folder *Folder, name string, size int) error {
-	_, err := folder.Records.Exec(t.Context(), "INSERT INTO secrets VALUES ('acme', ?, zeroblob(?), 0)", name, size)
+	_, err := folder.Records.Exec(t.Context(), "INSERT INTO secrets (tenant, name, value, updated) VALUES ('acme', ?, zeroblob(?), 0)", name, size)
 	return err
 }
 
@@ -175,7 +175,7 @@ func TestDurabilitySettings(t *testing.T) {
 func TestFailedWriteChangesNothing(t *testing.T) {
 	folder := open(t, t.TempDir())
 	err := folder.Records.Write(t.Context(), func(tx *Tx) error {
-		_, err := tx.Exec("INSERT INTO secrets VALUES ('acme', 'A', x'00', 0)")
+		_, err := tx.Exec("INSERT INTO secrets (tenant, name, value, updated) VALUES ('acme', 'A', x'00', 0)")
 		must(t, err)
 		return fault.New(fault.NameTaken, "no")
 	})

@@ -4,6 +4,7 @@
 package sandboxtest
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -77,7 +78,8 @@ var findImage = sync.OnceValue(func() error {
 // others to delete it. The same source gives the same bytes, so test runs share
 // one derived image, and Go does not link again.
 var buildInit = sync.OnceValues(func() (string, error) {
-	id, err := exec.Command("go", "list", "-trimpath", "-buildvcs=false", "-export", "-f", "{{.BuildID}}", initPackage).Output()
+	// The program's own id stays the same when only an indirect import changes.
+	ids, err := exec.Command("go", "list", "-trimpath", "-buildvcs=false", "-export", "-deps", "-f", "{{.BuildID}}", initPackage).Output()
 	if err != nil {
 		return "", fmt.Errorf("compile skill-init: %w", err)
 	}
@@ -85,6 +87,7 @@ var buildInit = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		cache = os.TempDir()
 	}
+	id := sha256.Sum256(ids)
 	path := filepath.Join(cache, "skilld-test", fmt.Sprintf("%x", id[:12]), "skill-init")
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
