@@ -124,8 +124,16 @@ func outcomeCases() []testCase {
 		{"files use up the memory", func(t *testing.T, h Harness) {
 			// Killing the script frees nothing here, so the init may be next.
 			h.Spec.Memory, h.Spec.Disk = 32<<20, 128<<20
-			if ran := h.Run(t, Bash("echo 0 >/proc/self/oom_score_adj; echo early; exec cat /dev/zero >/tmp/full")); ran.Outcome != sandbox.OutOfMemory || ran.Stdout != "early\n" {
-				t.Errorf("got %+v", ran)
+			// The script waits until its line is out, since a dead init passes nothing on.
+			job := Bash("echo 0 >/proc/self/oom_score_adj; echo early; read; exec cat /dev/zero >/tmp/full")
+			stdin, goOn := io.Pipe()
+			var printed string
+			job.Stdin, job.Stdout = stdin, iofunc.Writer(func(p []byte) (int, error) {
+				printed += string(p)
+				return len(p), goOn.Close()
+			})
+			if ran := h.Run(t, job); ran.Outcome != sandbox.OutOfMemory || printed != "early\n" {
+				t.Errorf("got %+v after %q", ran, printed)
 			}
 		}},
 		{"a time-out keeps output and changes", func(t *testing.T, h Harness) {
