@@ -17,10 +17,9 @@ type workspaceService struct {
 }
 
 func workspaceMessage(info workspace.Info) *v1.Workspace {
-	_, name, _ := workspace.SplitName(info.Name)
 	return &v1.Workspace{
-		Name: name, SizeBytes: info.Bytes, FileCount: int32(info.Entries), LastUseTime: timestamp(info.LastUse),
-		Revision: info.Revision,
+		Name: workspace.ShortName(info.Name), SizeBytes: info.Bytes, FileCount: int32(info.Entries),
+		LastUseTime: timestamp(info.LastUse), Revision: info.Revision,
 	}
 }
 

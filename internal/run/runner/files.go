@@ -147,7 +147,7 @@ func (r *run) checkFits(manifest filetree.Manifest) error {
 	if bytes <= disk {
 		return nil
 	}
-	_, name, _ := workspace.SplitName(r.workspace)
+	name := workspace.ShortName(r.workspace)
 	return fault.New(fault.TooLarge,
 		"workspace %q holds %s, more than the run's disk limit of %s: "+
 			"ask for more than %s of memory, half of which is disk, or remove files from the workspace",

@@ -5,10 +5,11 @@
 // runner.go has those steps in order, from a Request to a Result (request.go).
 // They choose the command line (program.go, aliases.go), the image and packages
 // (image.go, environment.go, owncode.go), and the files (files.go, locked.go).
-// session.go fits a run into a session's container. installers.go serves the pip and npm that a script starts.
-// credentials.go opens the run's way out, and uses.go records its credentials' uses. What comes back passes
-// through output.go, clip.go and secrets.go, and is explained in report.go and
-// recorded in record.go and details.go. examine.go and ahead.go take the first steps and run nothing.
+// container.go hands the job to a container, and session.go fits it into a session's.
+// installers.go serves the pip and npm that a script starts. credentials.go opens the run's
+// way out, and uses.go records its credentials' uses. What comes back passes through
+// output.go, clip.go and secrets.go, and is explained in report.go and recorded in record.go
+// and details.go. examine.go and ahead.go take the first steps and run nothing.
 package runner
 
 import (
@@ -22,7 +23,6 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"go.uber.org/zap"
 
-	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/catalog"
 	"github.com/skilld/skilld/internal/egress"
 	"github.com/skilld/skilld/internal/egress/credential"
@@ -36,7 +36,6 @@ import (
 	"github.com/skilld/skilld/internal/run/session"
 	"github.com/skilld/skilld/internal/sandbox"
 	"github.com/skilld/skilld/internal/sandbox/protocol"
-	"github.com/skilld/skilld/internal/skill"
 	"github.com/skilld/skilld/internal/store/audit"
 	"github.com/skilld/skilld/internal/store/runs"
 	"github.com/skilld/skilld/internal/store/secret"
@@ -284,85 +283,6 @@ func (r *run) execute(ctx context.Context, cancel context.CancelCauseFunc) (err 
 	err = run()
 	timings.Collect = max(r.endPhase()-timings.Setup-timings.Script, 0)
 	return err
-}
-
-// takeContainer waits for a container, and returns the function that runs the script in it and commits.
-func (r *run) takeContainer(ctx context.Context) (run func() error, err error) {
-	defer r.explainWait("waiting for a container: the first of an image takes longest, since the init is added to it")()
-	spec := SpecFor(r.environment.Environment, r.policy)
-	if r.turn != nil {
-		container, err := r.turn.Acquire(ctx, spec, r.snapshot.Key)
-		return func() error { return r.runInSession(ctx, container) }, err
-	}
-	container, err := r.parts.Pool.Take(ctx, spec, r.snapshot.Key)
-	return func() error {
-		if err := r.runIn(ctx, container.Run); err != nil {
-			return err
-		}
-		next, err := r.commit(ctx)
-		if err == nil {
-			err = r.returnChanged(next)
-			r.prepareNext(spec, next)
-		}
-		return err
-	}, err
-}
-
-// SpecFor returns the container that a policy calls for.
-func SpecFor(environment sandbox.Environment, effective policy.Effective) sandbox.Spec {
-	limits := effective.Limits
-	return sandbox.Spec{
-		Environment: environment, Runtime: effective.Runtime,
-		Size: sandbox.Size{Memory: limits.Memory, Disk: limits.Disk, Pids: limits.Pids, CPUs: limits.CPUs},
-	}
-}
-
-// runIn runs the script in a container, and fills in the result.
-func (r *run) runIn(ctx context.Context, run func(context.Context, sandbox.Job) (sandbox.Result, error)) error {
-	if r.OutputCap > 0 {
-		r.result.Limits.Output = min(r.result.Limits.Output, r.OutputCap)
-	}
-	stdout := newStream(r.Stdout, r.secrets.mask, r.result.Limits.Output)
-	stderr := newStream(r.Stderr, r.secrets.mask, r.result.Limits.Output)
-	gateway, uses := r.openGateway()
-	defer uses.flush()
-	network := r.openView(gateway)
-	job := sandbox.Job{
-		Argv: r.argv, Env: r.environ(), PathPrefix: r.searchPath(), Links: r.environment.Links,
-		Skill: r.arranged, Aliases: r.aliases,
-		SkillIsLinked: r.skill.Layout.Path != "",
-		Workspace:     r.snapshot.Tree, Remove: r.Remove, Inputs: r.walkScreenedInputs,
-		Stdin: r.Stdin, Stdout: stdout, Stderr: stderr,
-		Timeout: r.policy.Limits.Timeout, Network: network,
-		NetworkDone: func() { network.Close(); gateway.Close(); uses.flush() },
-		Changed:     r.collect, OutputFirst: r.Changed != nil && r.writer == nil, BeforeStart: r.markStarted,
-	}
-	if r.Skill != "" {
-		job.SkillDir = skill.Dir(r.skill.Name)
-	}
-	if r.credentials.authority != nil {
-		job.Authority = r.credentials.authority.PEM()
-	}
-	if r.StartInSkill {
-		job.Dir = r.skill.Layout.Dir()
-	}
-	ended, err := run(ctx, job)
-	r.result.Network = r.secrets.maskHosts(gateway.Report())
-	if err != nil {
-		return r.secrets.maskError(err)
-	}
-	// A write of output to the caller is still blocked, and only the end of the call can free it.
-	if ended.OutputLost {
-		return fault.New(fault.DeadlineExceeded,
-			"the script's time ran out while the caller was not reading its output: read it as it comes")
-	}
-	r.result.Stdout, r.result.Stderr = stdout.close(), stderr.close()
-	r.noticeLeftOut()
-	for _, problem := range network.Report().Problems {
-		r.notice("%s", r.secrets.mask.Apply(problem))
-	}
-	r.report(ended, stdout.last.Bytes(), stderr.last.Bytes())
-	return nil
 }
 
 // explainWait tells the caller what the run waits for, if that lasts. The

@@ -45,12 +45,13 @@ func (m *Manager) Processes(ctx context.Context, caller auth.Identity, name stri
 // Kill kills one of a session's processes, and its descendants.
 func (m *Manager) Kill(ctx context.Context, caller auth.Identity, name string, pid int) error {
 	_, l, err := m.active(caller, name)
-	if err == nil && l != nil && pid > 0 {
+	if err != nil {
+		return err
+	}
+	if l != nil && pid > 0 {
 		if _, err = l.container.Kill(ctx, pid); l.container.Alive() {
 			return err
 		}
-	} else if err != nil {
-		return err
 	}
 	return fault.New(fault.ProcessNotFound, "the session has no process %d: list its processes", pid)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/skilld/skilld/internal/api/auth"
 	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/store/database"
+	"github.com/skilld/skilld/internal/store/workspace"
 )
 
 // Request names the session that a command is for.
@@ -71,7 +72,7 @@ func (m *Manager) findOrStart(ctx context.Context, session id, wanted string) (_
 	case exists && wanted != "" && wanted != found.workspace:
 		return found, false, fault.New(fault.InvalidArgument,
 			"session %q works in workspace %q: leave the workspace out, or use another session",
-			shortName(session.name), shortName(found.workspace))
+			workspace.ShortName(session.name), workspace.ShortName(found.workspace))
 	case exists:
 		return found, false, nil
 	}
@@ -119,7 +120,7 @@ func (m *Manager) withTurn(ctx context.Context, session id, use func(*Turn)) {
 
 // lock waits for a session's turn, in order of arrival.
 func (m *Manager) lock(ctx context.Context, session id, waiters int) (unlock func(), err error) {
-	name := shortName(session.name)
+	name := workspace.ShortName(session.name)
 	ctx, cancel := context.WithTimeoutCause(ctx, maxWait, fault.New(fault.QueueTimeout,
 		"other commands kept session %q busy: try again later, or use another session", name).Retry(time.Second))
 	defer cancel()

@@ -108,12 +108,6 @@ func (i id) user() string {
 	return user
 }
 
-// shortName undoes workspace.StoredName.
-func shortName(stored string) string {
-	_, name, _ := workspace.SplitName(stored)
-	return name
-}
-
 // liveOf returns a session's container and its state, or nil.
 func (m *Manager) liveOf(session id) *live {
 	m.mu.Lock()
@@ -147,7 +141,7 @@ func (m *Manager) List(ctx context.Context, caller auth.Identity) (infos []Info,
 	for _, found := range records {
 		user, name, _ := workspace.SplitName(found.name)
 		info := Info{
-			Key: found.name, User: user, Name: name, Workspace: shortName(found.workspace),
+			Key: found.name, User: user, Name: name, Workspace: workspace.ShortName(found.workspace),
 			Created: found.created, Used: found.used, Running: m.commands[found.id] != nil,
 		}
 		if l := m.live[found.id]; l != nil && l.container.Alive() {
@@ -176,7 +170,7 @@ func (m *Manager) Stop(ctx context.Context, caller auth.Identity, name string) (
 		return "", err
 	}
 	defer unlock()
-	return shortName(found.workspace), m.remove(ctx, found.id)
+	return workspace.ShortName(found.workspace), m.remove(ctx, found.id)
 }
 
 // remove ends a session whose turn the caller has. What its processes wrote in the workspace is kept.

@@ -40,14 +40,13 @@ func SplitName(stored string) (user, name string, ok bool) {
 	return stored[:max(slash, 0)], stored[slash+1:], !strings.HasSuffix(stored, sessionSuffix)
 }
 
-// shown returns a stored name as its caller knows it.
-func shown(stored string) string {
+// ShortName returns a stored name as its caller knows it.
+func ShortName(stored string) string {
 	_, name, _ := SplitName(stored)
 	return name
 }
 
 // checkStoredName refuses what neither StoredName nor SessionFiles returns.
 func checkStoredName(stored string) error {
-	_, name, _ := SplitName(strings.TrimSuffix(stored, sessionSuffix))
-	return CheckName(name)
+	return CheckName(ShortName(strings.TrimSuffix(stored, sessionSuffix)))
 }

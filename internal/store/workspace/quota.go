@@ -37,7 +37,7 @@ func exceeded(limit string, most int64, format string, args ...any) *fault.Error
 func overQuota(name string, quota int64) error {
 	return exceeded("workspace", quota,
 		"workspace %q would pass its quota of %d bytes: remove files from it, or ask the operator for more",
-		shown(name), quota)
+		ShortName(name), quota)
 }
 
 func tooManyEntries() error {

@@ -92,7 +92,7 @@ func find(from database.Querier, tenant, name string) (record, error) {
 
 func notFound(name string) error {
 	return fault.New(fault.WorkspaceNotFound,
-		"there is no workspace %q: list the workspaces, or make it by putting a file or running in it", shown(name))
+		"there is no workspace %q: list the workspaces, or make it by putting a file or running in it", ShortName(name))
 }
 
 // List returns a tenant's workspaces by name.

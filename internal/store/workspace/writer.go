@@ -69,13 +69,13 @@ func (s *Store) awaitLock(ctx context.Context, tenant, name string) (unlock func
 		return nil, err
 	}
 	tooLong := fault.New(fault.QueueTimeout,
-		"other calls kept workspace %q busy: try again later, or use another workspace", shown(name)).Retry(time.Second)
+		"other calls kept workspace %q busy: try again later, or use another workspace", ShortName(name)).Retry(time.Second)
 	ctx, cancel := context.WithTimeoutCause(ctx, maxWait, tooLong)
 	defer cancel()
 	unlock, err = s.leases.Lock(ctx, lockName(tenant, name), maxWaiters)
 	if errors.Is(err, database.ErrContended) {
 		return nil, fault.New(fault.QueueFull,
-			"%d calls already wait for workspace %q: try again later, or use another workspace", maxWaiters, shown(name)).
+			"%d calls already wait for workspace %q: try again later, or use another workspace", maxWaiters, ShortName(name)).
 			Retry(time.Second)
 	}
 	return unlock, err
