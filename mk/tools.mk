@@ -9,7 +9,7 @@ define go-tool
 	{ echo "installing $(notdir $(1)) $(2)"; GOBIN="$(TOOLS)" go install $(1)@$(2); }
 endef
 
-.PHONY: tools-folder tool-buf tool-protoc-plugins tool-golangci-lint tool-nfpm tool-grpcurl
+.PHONY: tools-folder tool-buf tool-protoc-plugins tool-golangci-lint tool-nfpm tool-grpcurl tool-helm
 
 tools-folder:
 	@echo "$(TOOLS)"
@@ -29,3 +29,6 @@ tool-nfpm:
 
 tool-grpcurl:
 	$(call go-tool,github.com/fullstorydev/grpcurl/cmd/grpcurl,v1.9.4)
+
+tool-helm:
+	$(call go-tool,helm.sh/helm/v4/cmd/helm,v4.3.2)
