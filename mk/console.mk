@@ -1,0 +1,12 @@
+# The console's tests, which need Debian's chromium.
+
+AXE_VERSION = 4.14.1
+
+.PHONY: test-console tool-axe
+
+test-console: tool-axe ## Test the console in a browser (`make test` does too, once axe is installed)
+	$(MAKE) test PACKAGES='./test/console ./test/kit/browsertest'
+
+tool-axe:
+	@grep -qs '"version": "$(AXE_VERSION)"' "$(TOOLS)/axe/node_modules/axe-core/package.json" || { $(WITH_NODE) \
+		npm install --prefix "$(TOOLS)/axe" --no-save --no-audit --no-fund --loglevel error axe-core@$(AXE_VERSION); }
