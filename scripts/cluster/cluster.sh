@@ -21,7 +21,7 @@ pinned=(kubernetes-{server,node,client}'=1.34.3' 'etcd=3.4.16')
 say() { echo "cluster: $*" >&2; }
 
 install_programs() {
-	need_packages containerd runc containernetworking-plugins iptables iproute2 openssl gcc libc6-dev
+	need_packages containerd runc containernetworking-plugins dnsmasq-base iptables iproute2 openssl gcc libc6-dev
 	[[ $(cat "$programs/../pinned" 2>/dev/null) != "${pinned[*]}" ]] || return 0
 	command -v micromamba >/dev/null || fail 'this needs micromamba, to install Kubernetes from conda-forge'
 	say "installing ${pinned[*]}"
@@ -101,7 +101,8 @@ exec)
 	pid=$(running)
 	# A proxy of the machine's cannot be reached from there.
 	exec env -u HTTP_PROXY -u HTTPS_PROXY -u http_proxy -u https_proxy \
-		PATH="$state/bin:$PATH" KUBECONFIG="$state/admin.conf" KUBECACHEDIR="$state/cache" \
+		PATH="$state/bin:$PATH" KUBECACHEDIR="$state/cache" \
+		KUBECONFIG="$state/admin.conf" SKILLD_TEST_KUBECONFIG="$state/admin.conf" \
 		nsenter --target "$pid" --net "${@:2}"
 	;;
 *) fail "usage: $0 start | import IMAGE... | exec COMMAND... | stop" ;;

@@ -4,9 +4,11 @@ containerRuntimeEndpoint: unix:///var/lib/containerd.sock
 tlsCertFile: /var/lib/kubelet.crt
 tlsPrivateKeyFile: /var/lib/kubelet.key
 authentication: {x509: {clientCAFile: /var/lib/ca.crt}}
-podPidsLimit: 512
+podPidsLimit: 256
 maxPods: 200
-resolvConf: "" # there is no DNS
+clusterDNS: [10.244.0.1]
+clusterDomain: cluster.local
+resolvConf: ""
 volumePluginDir: /run/volume-plugins
 failSwapOn: false
 oomScoreAdj: 0

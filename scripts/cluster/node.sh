@@ -111,14 +111,18 @@ identity proxy /CN=system:kube-proxy
 identity kubelet /O=system:nodes/CN=system:node:node
 openssl genrsa -out tokens.key 2048
 
+# Of the cluster's names, only the API server's resolves.
+launch dnsmasq --keep-in-foreground --conf-file=/dev/null --no-resolv --no-hosts --log-facility=- --local=/#/ \
+	--host-record="kubernetes.default.svc.cluster.local,$api_service"
 launch containerd --config setup/containerd.toml
 launch etcd --data-dir /run/etcd --heartbeat-interval 1000 --election-timeout 10000 --logger zap --log-level warn
+# This etcd is too old for WatchList.
 launch kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "$node" \
 	--etcd-healthcheck-timeout 30s --etcd-readycheck-timeout 30s --service-cluster-ip-range "$services" \
 	--tls-cert-file apiserver.crt --tls-private-key-file apiserver.key --client-ca-file ca.crt \
 	--kubelet-client-certificate apiserver.crt --kubelet-client-key apiserver.key \
 	--kubelet-certificate-authority ca.crt --kubelet-preferred-address-types InternalIP --kubelet-timeout 1m \
-	--service-account-issuer "https://$api_service" --service-account-jwks-uri "https://$api_service/openid/v1/jwks" \
+	--service-account-issuer https://kubernetes.default.svc.cluster.local \
 	--service-account-key-file tokens.key --service-account-signing-key-file tokens.key \
 	--authorization-mode Node,RBAC --enable-priority-and-fairness=false --feature-gates WatchList=false \
 	--enable-admission-plugins NodeRestriction,PodSecurity,OwnerReferencesPermissionEnforcement
