@@ -120,6 +120,8 @@ const (
 	SourceUnreachable Reason = "SOURCE_UNREACHABLE"
 	// IssuerUnreachable means that a token cannot be checked, since its issuer's keys cannot be fetched.
 	IssuerUnreachable Reason = "ISSUER_UNREACHABLE"
+	// StoreUnavailable means that the daemon's shared database or bucket does not answer, or refuses it.
+	StoreUnavailable Reason = "STORE_UNAVAILABLE"
 	// ShuttingDown means that the daemon is stopping.
 	ShuttingDown Reason = "SHUTTING_DOWN"
 )

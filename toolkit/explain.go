@@ -73,7 +73,8 @@ func (c *Conversation) nextStep(ctx context.Context, err error) string {
 		return "Ask for less, or split the work into smaller runs."
 	case fault.QueueFull, fault.QueueTimeout, fault.RateLimited, fault.ShuttingDown, fault.EngineUnavailable,
 		fault.DaemonUnreachable, fault.SourceUnreachable, fault.SourceTimeout, fault.ContentNotFound,
-		fault.WorkspaceChanged, fault.DigestMismatch, fault.SessionNotFound, fault.IssuerUnreachable:
+		fault.WorkspaceChanged, fault.DigestMismatch, fault.SessionNotFound, fault.IssuerUnreachable,
+		fault.StoreUnavailable:
 		return "This may pass. Try once more, and tell the user if it does not."
 	case fault.RunLost, fault.DeadlineExceeded:
 		return "A script may have run. Check what it did before you run it again."

@@ -47,7 +47,7 @@ func codeOf(reason fault.Reason) codes.Code {
 	case fault.QueueFull, fault.QueueTimeout, fault.RateLimited, fault.QuotaExceeded, fault.DiskFull:
 		return codes.ResourceExhausted
 	case fault.DaemonUnreachable, fault.EngineUnavailable, fault.SourceUnreachable, fault.IssuerUnreachable,
-		fault.ShuttingDown:
+		fault.StoreUnavailable, fault.ShuttingDown:
 		return codes.Unavailable
 	case fault.SourceTimeout, fault.DeadlineExceeded:
 		return codes.DeadlineExceeded

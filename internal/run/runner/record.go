@@ -94,7 +94,9 @@ func (r *run) explain(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		err = fault.OfContext(ctx)
 	}
-	if r.started && (errors.Is(err, fault.ShuttingDown) || errors.Is(err, fault.EngineUnavailable)) {
+	retryable := errors.Is(err, fault.ShuttingDown) || errors.Is(err, fault.EngineUnavailable) ||
+		errors.Is(err, fault.StoreUnavailable)
+	if r.started && retryable {
 		return fault.New(fault.RunLost, "the run was cut short, and its script may have done part of its work: %v", err)
 	}
 	return err
