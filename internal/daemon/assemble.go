@@ -27,7 +27,9 @@ import (
 	"github.com/skilld/skilld/internal/run/session"
 	"github.com/skilld/skilld/internal/skillstore"
 	"github.com/skilld/skilld/internal/store/audit"
+	"github.com/skilld/skilld/internal/store/blob"
 	"github.com/skilld/skilld/internal/store/database"
+	"github.com/skilld/skilld/internal/store/objectstore"
 	"github.com/skilld/skilld/internal/store/runs"
 	"github.com/skilld/skilld/internal/store/secret"
 	"github.com/skilld/skilld/internal/store/tenancy"
@@ -45,6 +47,18 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 		return err
 	}
 	d.onClose(d.folder.Close)
+	if store := settings.Store; store.Blobs != nil {
+		objects, err := objectstore.Open(ctx, *store.Blobs)
+		if err != nil {
+			return err
+		}
+		d.onClose(infallible(objects.Close))
+		cache, err := blob.OpenCache(filepath.Join(settings.DataDir, "blob-cache"), store.BlobCache)
+		if err != nil {
+			return err
+		}
+		d.folder.ShareBlobs(objects, cache)
+	}
 	if err := d.openTelemetry(ctx); err != nil {
 		return err
 	}

@@ -148,6 +148,12 @@ func (m Manifest) Under(dir string) Manifest {
 	return m[from:to:to]
 }
 
+// From returns the entry at a path, and all that come after it.
+func (m Manifest) From(name string) Manifest {
+	i, _ := m.search(name)
+	return m[i:]
+}
+
 // span returns the range of the entries beneath a folder. It ends at the first path that has, in
 // place of the slash, the character after it.
 func (m Manifest) span(dir string) (from, to int) {

@@ -36,6 +36,7 @@ var layers = [][]string{
 var confined = map[string][]string{
 	"github.com/docker/docker":  {"internal/sandbox/docker", "internal/sandbox/docker/endpoint"},
 	"github.com/coreos/go-oidc": {"internal/api/auth/oidc"},
+	"github.com/minio/minio-go": {"internal/store/objectstore"},
 	"modernc.org/sqlite":        {"internal/store/database"},
 	// Every reader of text then treats a byte-order mark alike.
 	"golang.org/x/text/encoding": {"internal/plumbing/textfile"},

@@ -162,6 +162,7 @@ func defaults() *Config {
 			Wait:   2 * time.Minute,
 		},
 		Pool:          Pool{Min: 2, Max: 2 * runs, Idle: 5 * time.Minute},
+		Store:         Store{BlobCache: 2 << 30},
 		Hosts:         guard.Hosts{},
 		Network:       Network{Connections: 4096, Bytes: 4 << 30},
 		SkillsSH:      SkillsSH{Enabled: true},

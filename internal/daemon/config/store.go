@@ -4,20 +4,34 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/skilld/skilld/internal/store/objectstore"
 	"github.com/skilld/skilld/internal/store/secret"
 )
 
 // Store configures what the daemon keeps.
-type Store struct{ Keys secret.Keys }
+type Store struct {
+	Keys secret.Keys
+	// Blobs is nil if blobs are kept in the data folder.
+	Blobs *objectstore.Location
+	// BlobCache bounds the copies of shared blobs in the data folder.
+	BlobCache int64
+}
 
 func (f *file) decodeStore(v value) {
 	given := v.fields(keys{
+		"blobs":        one(&f.Store.Blobs, blobLocation),
+		"blob_cache":   one(&f.Store.BlobCache, size),
 		"key_file":     one(&f.Store.Keys.Current, v.keyFromFile),
 		"old_key_file": one(&f.Store.Keys.Old, v.keyFromFile),
 	})
 	if countGiven(given, "old_key_file") > countGiven(given, "key_file") {
 		v.fail("old_key_file needs the key that replaces it: set key_file")
 	}
+}
+
+func blobLocation(s string) (*objectstore.Location, error) {
+	at, err := objectstore.Parse(s)
+	return &at, err
 }
 
 func (d *decoder) keyFromFile(s string) (secret.Key, error) {

@@ -4,35 +4,30 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
-	"path/filepath"
-	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/store/disk"
 )
 
-// concurrentSyncs is how many files are synced at once. A journalling file system serves them all
-// with one commit.
-const concurrentSyncs = 32
-
-// Batch adds blobs and makes them durable together. All that it was given is
+// Batch adds blobs and makes them durable together. All that it has committed is
 // safe from sweeps until Release. It is for one goroutine at a time.
 type Batch struct {
 	store  *Store
 	lease  Lease
-	staged map[filetree.Hash]string
-	// stagedBytes is the size of what was staged since the last commit.
-	stagedBytes int64
+	staged map[filetree.Hash]stagedFile
+}
+
+// stagedFile holds a blob's bytes until they are committed.
+type stagedFile struct {
+	path string
+	size int64
 }
 
 // NewBatch returns an empty batch, which the caller must release.
 func (s *Store) NewBatch() *Batch {
-	return &Batch{store: s, lease: s.leases.New(), staged: map[filetree.Hash]string{}}
+	return &Batch{store: s, lease: s.leases.New(), staged: map[filetree.Hash]stagedFile{}}
 }
 
 // Put stages all that content yields, and returns its hash and size. The
@@ -40,7 +35,7 @@ func (s *Store) NewBatch() *Batch {
 func (b *Batch) Put(content io.Reader) (filetree.Hash, int64, error) {
 	var file *os.File
 	err := b.store.collector.retryIfFull(func() (err error) {
-		file, err = os.CreateTemp(filepath.Join(b.store.dir, stagingName), "")
+		file, err = os.CreateTemp(b.store.medium.stagingDir(), "")
 		return err
 	})
 	if err != nil {
@@ -51,21 +46,19 @@ func (b *Batch) Put(content io.Reader) (filetree.Hash, int64, error) {
 		_ = os.Remove(file.Name())
 		return filetree.Hash{}, 0, disk.Classify(fmt.Errorf("stage blob: %w", err))
 	}
-	if present, err := b.leaseAndFind(hash, size); present || err != nil {
+	if present, err := b.atHand(hash, size); present || err != nil {
 		return hash, size, errors.Join(err, os.Remove(file.Name()))
 	}
-	b.staged[hash] = file.Name()
-	b.stagedBytes += size
+	b.staged[hash] = stagedFile{file.Name(), size}
 	return hash, size, nil
 }
 
-// leaseAndFind leases a blob, and reports whether its bytes are already at hand.
-func (b *Batch) leaseAndFind(hash filetree.Hash, size int64) (present bool, err error) {
-	if err := b.lease.Add(hash[:]); err != nil {
-		return false, fmt.Errorf("lease blob: %w", err)
+// atHand reports whether a blob's bytes need not be staged.
+func (b *Batch) atHand(hash filetree.Hash, size int64) (bool, error) {
+	if _, staged := b.staged[hash]; staged {
+		return true, nil
 	}
-	_, staged := b.staged[hash]
-	return staged || b.store.has(hash, size), nil
+	return b.store.medium.has(b.lease, hash, size)
 }
 
 // PutEntry stages a file's content and returns the entry with its hash; other kinds pass through.
@@ -80,7 +73,7 @@ func (b *Batch) PutEntry(entry filetree.Entry, content io.Reader) (filetree.Entr
 	}
 	read := b.Put
 	if !entry.Hash.IsZero() {
-		present, err := b.leaseAndFind(entry.Hash, entry.Size)
+		present, err := b.atHand(entry.Hash, entry.Size)
 		if err != nil {
 			return filetree.Entry{}, err
 		}
@@ -113,49 +106,21 @@ func (b *Batch) PutTree(tree filetree.Tree) error {
 	})
 }
 
-// Commit makes what was staged readable and durable. A batch whose blobs all
-// existed does no I/O. The batch may take more afterwards.
+// Commit makes what was staged readable and durable. The batch may take more afterwards.
 func (b *Batch) Commit() error {
 	if len(b.staged) == 0 {
 		return nil
 	}
-	if err := b.moveIntoPlace(); err != nil {
+	if err := b.store.medium.commit(b.lease, b.staged); err != nil {
 		return disk.Classify(fmt.Errorf("commit blobs: %w", err))
 	}
-	b.store.collector.noteWritten(b.stagedBytes)
-	b.stagedBytes = 0
-	for hash := range b.staged {
-		// A mark that stays only makes the next writer store the blob again.
-		_ = b.store.leases.SetSuspect(hash, false)
+	var written int64
+	for _, file := range b.staged {
+		written += file.size
 	}
+	b.store.collector.noteWritten(written)
 	clear(b.staged)
 	return nil
-}
-
-// moveIntoPlace syncs the bytes before it gives them their names, so that a named blob
-// is always whole.
-func (b *Batch) moveIntoPlace() error {
-	if err := syncAll(slices.Collect(maps.Values(b.staged))); err != nil {
-		return err
-	}
-	for hash, staged := range b.staged {
-		if err := b.store.leases.SetSuspect(hash, true); err != nil {
-			return err
-		}
-		if err := os.Rename(staged, b.store.path(hash)); err != nil {
-			return err
-		}
-	}
-	return disk.Sync(b.store.dir)
-}
-
-func syncAll(paths []string) error {
-	var group errgroup.Group
-	group.SetLimit(concurrentSyncs)
-	for _, path := range paths {
-		group.Go(func() error { return disk.Sync(path) })
-	}
-	return group.Wait()
 }
 
 // Release drops what was not committed, and ends the protection from sweeps.
@@ -169,6 +134,6 @@ func (b *Batch) Release() {
 
 func (b *Batch) unstage(hash filetree.Hash) {
 	// What cannot be removed now goes at the next start.
-	_ = os.Remove(b.staged[hash])
+	_ = os.Remove(b.staged[hash].path)
 	delete(b.staged, hash)
 }

@@ -99,6 +99,11 @@ func joinHashes(manifest filetree.Manifest) []byte {
 	return joined
 }
 
+func (set hashSet) has(hash filetree.Hash) bool {
+	_, ok := set[hash]
+	return ok
+}
+
 func (set hashSet) addJoined(lists [][]byte) {
 	for _, joined := range lists {
 		for hash := range slices.Chunk(joined, hashBytes) {

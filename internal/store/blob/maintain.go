@@ -2,18 +2,23 @@ package blob
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
+	"iter"
+	"maps"
 	"os"
 	"path/filepath"
+	"sync"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/plumbing/iofunc"
 	"github.com/skilld/skilld/internal/store/disk"
 )
-
-const namesPerRead = 1024
 
 // Live calls keep for each blob that the owner's records name, repeats
 // allowed. It must read the records when it is called, not before.
@@ -23,6 +28,11 @@ type Live func(keep func(filetree.Hash)) error
 type Usage struct {
 	Blobs int
 	Bytes int64
+}
+
+func (u *Usage) add(size int64) {
+	u.Blobs++
+	u.Bytes += size
 }
 
 // Pause waits for a sweep, check or backup in progress, and holds off others
@@ -40,53 +50,7 @@ func (s *Store) Sweep(ctx context.Context, live Live) (Usage, error) {
 		return Usage{}, err
 	}
 	defer resume()
-	// The watch begins before the records are read. A batch that was released before it has its
-	// record by now, and the watch sees every other.
-	stop, err := s.leases.Watch()
-	if err != nil {
-		return Usage{}, err
-	}
-	defer stop()
-	kept, err := liveSet(live)
-	if err != nil {
-		return Usage{}, err
-	}
-	var freed Usage
-	err = s.each(ctx, func(hash filetree.Hash) error {
-		if _, ok := kept[hash]; ok {
-			return nil
-		}
-		return s.removeUnlessLeased(hash, kept, &freed)
-	})
-	return freed, err
-}
-
-// removeUnlessLeased removes a blob, unless it has been leased since the sweep began. It adds the
-// blobs that it finds leased to kept.
-func (s *Store) removeUnlessLeased(hash filetree.Hash, kept hashSet, freed *Usage) error {
-	// An open file's blocks are freed when it is closed, which keeps that slow
-	// part from holding up leases.
-	file, err := os.Open(s.path(hash))
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	return s.leases.Decide(hash, func(leased [][]byte) (removed bool, err error) {
-		kept.addJoined(leased)
-		if _, ok := kept[hash]; ok {
-			return false, nil
-		}
-		if err := os.Remove(file.Name()); err != nil {
-			return false, err
-		}
-		freed.Blobs++
-		freed.Bytes += info.Size()
-		return true, nil
-	})
+	return s.medium.sweep(ctx, live)
 }
 
 func liveSet(live Live) (hashSet, error) {
@@ -97,34 +61,21 @@ func liveSet(live Live) (hashSet, error) {
 	return hashes, nil
 }
 
-// each visits the blobs in the folder, and ignores any other name.
-func (s *Store) each(ctx context.Context, visit func(filetree.Hash) error) error {
-	dir, err := os.Open(s.dir)
-	if err != nil {
-		return err
+// inParallel calls work for each item, up to limit at once, and stops at the first error.
+func inParallel[T any](ctx context.Context, limit int, items iter.Seq[T], work func(context.Context, T) error) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(limit)
+	for item := range items {
+		if groupCtx.Err() != nil {
+			break
+		}
+		group.Go(func() error { return work(groupCtx, item) })
 	}
-	defer dir.Close()
-	for {
-		names, err := dir.Readdirnames(namesPerRead)
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		for _, name := range names {
-			hash, err := filetree.ParseHash("sha256:" + name)
-			if err != nil || hash.Hex() != name {
-				continue
-			}
-			if err := context.Cause(ctx); err != nil {
-				return err
-			}
-			if err := visit(hash); err != nil {
-				return err
-			}
-		}
+	err := group.Wait()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
+	return err
 }
 
 // Report is the result of Verify.
@@ -147,82 +98,102 @@ func (s *Store) Verify(ctx context.Context, live Live) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
+	var mu sync.Mutex
 	report := Report{Bad: map[filetree.Hash]string{}}
-	for hash := range hashes {
-		if err := context.Cause(ctx); err != nil {
-			return Report{}, err
+	err = inParallel(ctx, s.medium.parallelism(), maps.Keys(hashes), func(ctx context.Context, hash filetree.Hash) error {
+		size, flaw, err := s.examine(ctx, hash)
+		if err != nil {
+			return err
 		}
-		found, size, err := s.rehash(hash)
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
-			report.Bad[hash] = "missing"
-		case err != nil:
-			report.Bad[hash] = "unreadable"
-		case found != hash:
-			report.Bad[hash] = "damaged"
-		default:
-			report.Intact.Blobs++
-			report.Intact.Bytes += size
-			continue
+		mu.Lock()
+		defer mu.Unlock()
+		if flaw == "" {
+			report.Intact.add(size)
+			return nil
 		}
-		if err := s.leases.SetSuspect(hash, true); err != nil {
-			return Report{}, err
-		}
+		report.Bad[hash] = flaw
+		return s.medium.distrust(hash)
+	})
+	if err != nil {
+		return Report{}, err
 	}
 	return report, nil
 }
 
-func (s *Store) rehash(hash filetree.Hash) (filetree.Hash, int64, error) {
-	file, err := os.Open(s.path(hash))
-	if err != nil {
-		return filetree.Hash{}, 0, err
+// examine says what is wrong with a blob, if anything is. An outage says nothing about it, and is an error.
+func (s *Store) examine(ctx context.Context, hash filetree.Hash) (size int64, flaw string, err error) {
+	digest := sha256.New()
+	err = s.medium.read(ctx, hash, iofunc.Writer(func(data []byte) (int, error) {
+		size += int64(len(data))
+		return digest.Write(data)
+	}))
+	switch {
+	case ctx.Err() != nil:
+		return 0, "", context.Cause(ctx)
+	case errors.Is(err, fault.StoreUnavailable):
+		return 0, "", err
+	case errors.Is(err, fs.ErrNotExist):
+		flaw = "missing"
+	case err != nil:
+		flaw = "unreadable"
+	case filetree.Hash(digest.Sum(nil)) != hash:
+		flaw = "damaged"
 	}
-	defer file.Close()
-	return filetree.HashReader(file)
+	return size, flaw, nil
 }
 
-// CopyTo makes a durable copy of the store in a new folder. Called within a
+// all returns every blob in the store, live or not.
+func (s *Store) all(ctx context.Context) (hashSet, error) {
+	hashes := hashSet{}
+	return hashes, s.medium.each(ctx, func(hash filetree.Hash) error {
+		hashes[hash] = struct{}{}
+		return nil
+	})
+}
+
+// CopyTo makes a durable copy of the store in a new blob folder. Called within a
 // Pause, it copies every blob that a record named at any time since the pause
 // began, and with them whatever the next sweep would have removed.
 func (s *Store) CopyTo(ctx context.Context, dir string) (Usage, error) {
-	if err := os.Mkdir(dir, 0o700); err != nil {
+	hashes, err := s.all(ctx)
+	if err = errors.Join(err, os.Mkdir(dir, 0o700)); err != nil {
 		return Usage{}, err
 	}
 	var (
-		copied   Usage
-		unsynced []string
+		mu     sync.Mutex
+		copied Usage
 	)
-	err := s.each(ctx, func(hash filetree.Hash) error {
-		target := filepath.Join(dir, hash.Hex())
-		size, err := copyFile(target, s.path(hash))
-		copied.Blobs++
-		copied.Bytes += size
-		if unsynced = append(unsynced, target); err == nil && len(unsynced) == namesPerRead {
-			err, unsynced = syncAll(unsynced), nil
+	err = inParallel(ctx, concurrentSyncs, maps.Keys(hashes), func(ctx context.Context, hash filetree.Hash) error {
+		size, err := s.copyFile(ctx, hash, filepath.Join(dir, hash.Hex()))
+		if errors.Is(err, errLost) {
+			// The copy lacks what the store lacks, and Verify says so of both.
+			return nil
 		}
+		mu.Lock()
+		defer mu.Unlock()
+		copied.add(size)
 		return err
 	})
 	if err != nil {
-		return Usage{}, err
+		return Usage{}, disk.Classify(err)
 	}
-	return copied, syncAll(append(unsynced, dir))
+	return copied, disk.Sync(dir)
 }
 
-// copyFile copies a blob, as a hard link if it can. That takes no room, and is safe since a blob
-// never changes.
-func copyFile(target, source string) (int64, error) {
-	if info, err := os.Stat(source); err == nil && os.Link(source, target) == nil {
-		return info.Size(), nil
+func (s *Store) copyFile(ctx context.Context, hash filetree.Hash, target string) (size int64, err error) {
+	if !s.medium.link(hash, target) {
+		file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+		if err != nil {
+			return 0, err
+		}
+		if err := errors.Join(s.medium.read(ctx, hash, file), file.Close()); err != nil {
+			_ = os.Remove(target)
+			return 0, err
+		}
 	}
-	from, err := os.Open(source)
+	info, err := os.Stat(target)
 	if err != nil {
 		return 0, err
 	}
-	defer from.Close()
-	to, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return 0, err
-	}
-	size, err := io.Copy(to, from)
-	return size, disk.Classify(errors.Join(err, to.Close()))
+	return info.Size(), disk.Sync(target)
 }

@@ -1,36 +1,60 @@
-// Package blob owns a folder of immutable files, each named by its SHA-256.
+// Package blob owns stores of immutable files, each named by its SHA-256.
 //
 // It knows nothing of tenants: its owner records who may read a blob, and says which blobs are
 // live. To write, put blobs in a [Batch], commit the batch, commit the record that names them, and
 // only then release the batch. To read, call [Store.Hold], and then check that the record still
 // exists.
 //
-// maintain.go sweeps, verifies and copies the folder, and garbage.go decides when to sweep.
-// lease.go keeps the blobs that are in use from a sweep.
+// A store keeps its blobs in one host's folder (local.go), or in [Objects] that replicas share
+// (shared.go), of which each has a [Cache]. maintain.go sweeps, verifies and copies a store, and
+// garbage.go decides when to sweep. lease.go keeps the blobs that are in use from a sweep.
 package blob
 
 import (
+	"bytes"
+	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"sync"
-	"syscall"
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
-	"github.com/skilld/skilld/internal/store/disk"
 )
-
-const stagingName = "staging"
 
 type hashSet map[filetree.Hash]struct{}
 
-// Store is a handle on one blob folder. It is safe for concurrent use.
+// medium is where a store keeps its blobs. For one that is not there, its error is fs.ErrNotExist.
+type medium interface {
+	// stagingDir is a local folder for the files that commit takes.
+	stagingDir() string
+	// has reports whether a writer need not stage a blob. If so, it has added the blob to the lease.
+	has(lease Lease, hash filetree.Hash, size int64) (bool, error)
+	// commit makes staged blobs durable under the lease. If it succeeds, their files are gone.
+	commit(lease Lease, staged map[filetree.Hash]stagedFile) error
+
+	open(hash filetree.Hash) (*os.File, error)
+	// opener is open for a manifest's files, which are likely to be read in order.
+	opener(manifest filetree.Manifest) func(filetree.Entry) (*os.File, error)
+	// distrust makes the next writer of a blob store it again.
+	distrust(hash filetree.Hash) error
+
+	// The rest are called under the maintenance lock.
+
+	sweep(ctx context.Context, live Live) (Usage, error)
+	each(ctx context.Context, visit func(filetree.Hash) error) error
+	// read writes the bytes that are durable, never those of a cache. They may be damaged.
+	read(ctx context.Context, hash filetree.Hash, to io.Writer) error
+	// link gives a blob a second name, if that is possible without copying it.
+	link(hash filetree.Hash, target string) bool
+	// parallelism is how many calls of read are worth making at once.
+	parallelism() int
+}
+
+// Store is a handle on one set of blobs. It is safe for concurrent use.
 type Store struct {
-	dir       string
+	medium    medium
 	leases    Leases
 	collector *Collector
 
@@ -39,50 +63,43 @@ type Store struct {
 	holds map[manifestID]*hold
 }
 
-// Prepare makes a blob folder if need be, and removes what a crash left half
-// written. Nothing may be using the folder.
-func Prepare(dir string) error {
-	staging := filepath.Join(dir, stagingName)
-	err := errors.Join(os.RemoveAll(staging), os.MkdirAll(staging, 0o700))
-	// The syncs cover a new folder, and names that a killed process never flushed.
-	err = errors.Join(err, disk.Sync(dir), disk.Sync(filepath.Dir(dir)))
-	if err != nil {
-		return disk.Classify(fmt.Errorf("open blob folder: %w", err))
-	}
-	return nil
+func newStore(medium medium, leases Leases, collector *Collector) *Store {
+	return &Store{medium: medium, leases: leases, collector: collector, holds: map[manifestID]*hold{}}
 }
-
-// New returns a handle on a folder that was prepared.
-func New(dir string, leases Leases, collector *Collector) *Store {
-	return &Store{dir: dir, leases: leases, collector: collector, holds: map[manifestID]*hold{}}
-}
-
-func (s *Store) path(hash filetree.Hash) string { return filepath.Join(s.dir, hash.Hex()) }
 
 // Open returns a blob's bytes. Records name only blobs that exist, so a missing
 // one is fault.StoreCorrupt.
 func (s *Store) Open(hash filetree.Hash) (*os.File, error) {
-	// To a regular file O_NONBLOCK means nothing, and it spares Go four system calls.
-	file, err := os.OpenFile(s.path(hash), os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, corrupt(hash, "missing").Because(err)
-	}
-	return file, err
+	file, err := s.medium.open(hash)
+	return file, explainMissing(hash, err)
 }
 
 // ReadAll returns the bytes of a blob that is known to be small, such as a
 // manifest, and checks them against the hash.
 func (s *Store) ReadAll(hash filetree.Hash) ([]byte, error) {
-	data, err := os.ReadFile(s.path(hash))
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, corrupt(hash, "missing").Because(err)
-	case err != nil:
+	file, err := s.Open(hash)
+	if err != nil {
 		return nil, err
-	case filetree.HashOf(data) != hash:
-		return nil, corrupt(hash, "damaged").Because(s.leases.SetSuspect(hash, true))
 	}
-	return data, nil
+	defer file.Close()
+	var data bytes.Buffer
+	if info, err := file.Stat(); err == nil {
+		data.Grow(int(info.Size()) + bytes.MinRead)
+	}
+	if _, err := data.ReadFrom(file); err != nil {
+		return nil, err
+	}
+	if filetree.HashOf(data.Bytes()) != hash {
+		return nil, corrupt(hash, "damaged").Because(s.medium.distrust(hash))
+	}
+	return data.Bytes(), nil
+}
+
+func explainMissing(hash filetree.Hash, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return corrupt(hash, "missing").Because(err)
+	}
+	return err
 }
 
 func corrupt(hash filetree.Hash, how string) *fault.Error {
@@ -91,23 +108,12 @@ func corrupt(hash filetree.Hash, how string) *fault.Error {
 
 // Tree returns a tree whose files are read from the store. It takes no hold.
 func (s *Store) Tree(manifest filetree.Manifest) filetree.Tree {
-	return filetree.Tree{Manifest: manifest, Open: s.openEntry}
-}
-
-func (s *Store) openEntry(entry filetree.Entry) (io.ReadCloser, error) {
-	file, err := s.Open(entry.Hash)
-	if err != nil {
-		return nil, err
-	}
-	return file, nil
-}
-
-// has reports whether a sound and durable copy of a leased blob is there.
-func (s *Store) has(hash filetree.Hash, size int64) bool {
-	// A writer marks a blob as suspect before it names the file, so the file is looked at first.
-	if info, err := os.Stat(s.path(hash)); err != nil || info.Size() != size {
-		return false
-	}
-	suspect, err := s.leases.IsSuspect(hash)
-	return err == nil && !suspect
+	open := s.medium.opener(manifest)
+	return filetree.Tree{Manifest: manifest, Open: func(entry filetree.Entry) (io.ReadCloser, error) {
+		file, err := open(entry)
+		if err != nil {
+			return nil, explainMissing(entry.Hash, err)
+		}
+		return file, nil
+	}}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/skilld/skilld/internal/filetree"
 	. "github.com/skilld/skilld/internal/store/blob"
 	"github.com/skilld/skilld/internal/store/disk"
+	"github.com/skilld/skilld/test/kit/buckettest"
 	"github.com/skilld/skilld/test/kit/databasetest"
 )
 
@@ -29,6 +30,14 @@ func must(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+func TestMain(m *testing.M) { buckettest.Main(m) }
+
+// onEachMedium runs a case on an empty store of each kind.
+func onEachMedium(t *testing.T, test func(t *testing.T, store *Store)) {
+	t.Run("local", func(t *testing.T) { test(t, open(t)) })
+	onEachPlace(t, func(t *testing.T, objects Objects) { test(t, newReplicas(t).join(objects, ampleCache)) })
 }
 
 func open(t testing.TB) *Store {
@@ -69,44 +78,46 @@ func only(hashes ...filetree.Hash) Live {
 
 func stagedFiles(t *testing.T, store *Store) int {
 	t.Helper()
-	found, err := os.ReadDir(filepath.Join(store.Dir(), "staging"))
+	found, err := os.ReadDir(store.StagingDir())
 	must(t, err)
 	return len(found)
 }
 
 func TestUncommittedBlobsNeverShow(t *testing.T) {
-	store := open(t)
-	released, crashed := store.NewBatch(), store.NewBatch()
-	for _, batch := range []*Batch{released, crashed} {
-		hash, _, err := batch.Put(strings.NewReader("half"))
-		must(t, err)
-		if _, err := store.Open(hash); !errors.Is(err, fault.StoreCorrupt) {
-			t.Errorf("open gave %v", err)
+	onEachMedium(t, func(t *testing.T, store *Store) {
+		released, crashed := store.NewBatch(), store.NewBatch()
+		for _, batch := range []*Batch{released, crashed} {
+			hash, _, err := batch.Put(strings.NewReader("half"))
+			must(t, err)
+			if _, err := store.Open(hash); !errors.Is(err, fault.StoreCorrupt) {
+				t.Errorf("open gave %v", err)
+			}
 		}
-	}
-	released.Release()
-	before := stagedFiles(t, store)
-	must(t, Prepare(store.Dir()))
-	if after := stagedFiles(t, store); before != 1 || after != 0 {
-		t.Errorf("%d staged files before the restart and %d after", before, after)
-	}
+		released.Release()
+		before := stagedFiles(t, store)
+		must(t, Prepare(filepath.Dir(store.StagingDir())))
+		if after := stagedFiles(t, store); before != 1 || after != 0 {
+			t.Errorf("%d staged files before the restart and %d after", before, after)
+		}
+	})
 }
 
 func TestContentIsCheckedWhetherOrNotTheBlobExists(t *testing.T) {
-	store := open(t)
-	stored(t, store, "known")
-	batch := store.NewBatch()
-	defer batch.Release()
-	for _, stated := range []filetree.Entry{entryOf("known"), entryOf("fresh"), {Path: "no hash", Size: 4}} {
-		for _, sent := range []string{"", "other", "known and more"} {
-			if _, err := batch.PutEntry(stated, strings.NewReader(sent)); !errors.Is(err, fault.DigestMismatch) {
-				t.Errorf("%q for %v gave %v", sent, stated, err)
+	onEachMedium(t, func(t *testing.T, store *Store) {
+		stored(t, store, "known")
+		batch := store.NewBatch()
+		defer batch.Release()
+		for _, stated := range []filetree.Entry{entryOf("known"), entryOf("fresh"), {Path: "no hash", Size: 4}} {
+			for _, sent := range []string{"", "other", "known and more"} {
+				if _, err := batch.PutEntry(stated, strings.NewReader(sent)); !errors.Is(err, fault.DigestMismatch) {
+					t.Errorf("%q for %v gave %v", sent, stated, err)
+				}
 			}
 		}
-	}
-	if staged := stagedFiles(t, store); staged != 0 {
-		t.Errorf("%d refused files stay staged", staged)
-	}
+		if staged := stagedFiles(t, store); staged != 0 {
+			t.Errorf("%d refused files stay staged", staged)
+		}
+	})
 }
 
 func TestEqualContentIsStagedOnceAndExistingContentNever(t *testing.T) {
@@ -123,119 +134,142 @@ func TestEqualContentIsStagedOnceAndExistingContentNever(t *testing.T) {
 }
 
 func TestLackOfRoomIsDiskFull(t *testing.T) {
-	store := open(t)
-	batch := store.NewBatch()
-	defer batch.Release()
-	_, _, err := batch.Put(io.MultiReader(strings.NewReader("start"), iotest.ErrReader(syscall.ENOSPC)))
-	if fault.ReasonOf(err) != fault.DiskFull || stagedFiles(t, store) != 0 {
-		t.Errorf("got %v, or a file stayed", err)
-	}
+	onEachMedium(t, func(t *testing.T, store *Store) {
+		batch := store.NewBatch()
+		defer batch.Release()
+		_, _, err := batch.Put(io.MultiReader(strings.NewReader("start"), iotest.ErrReader(syscall.ENOSPC)))
+		if fault.ReasonOf(err) != fault.DiskFull || stagedFiles(t, store) != 0 {
+			t.Errorf("got %v, or a file stayed", err)
+		}
+	})
 }
 
 func TestLargeBlobTakesLittleMemory(t *testing.T) {
-	const size = 64 << 20
-	batch := open(t).NewBatch()
-	defer batch.Release()
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	_, got, err := batch.Put(io.LimitReader(rand.NewChaCha8([32]byte{}), size))
-	runtime.ReadMemStats(&after)
-	if allocated := after.TotalAlloc - before.TotalAlloc; err != nil || got != size || allocated > 2<<20 {
-		t.Errorf("stored %d bytes with %d allocated: %v", got, allocated, err)
-	}
+	onEachMedium(t, func(t *testing.T, store *Store) {
+		const size = 64 << 20
+		batch := store.NewBatch()
+		defer batch.Release()
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, got, err := batch.Put(io.LimitReader(rand.NewChaCha8([32]byte{}), size))
+		err = errors.Join(err, batch.Commit())
+		runtime.ReadMemStats(&after)
+		if allocated := after.TotalAlloc - before.TotalAlloc; err != nil || got != size || allocated > 4<<20 {
+			t.Errorf("stored %d bytes with %d allocated: %v", got, allocated, err)
+		}
+	})
 }
 
 func TestSweepSparesWhatIsLiveOrLeased(t *testing.T) {
-	store := open(t)
-	live, held, heldLate, reused := stored(t, store, "live"), stored(t, store, "held"), stored(t, store, "late"), stored(t, store, "reused")
-	stored(t, store, "garbage")
-	endHold, err := store.Hold(filetree.Manifest{entryOf("held")})
-	must(t, err)
-	pending, endBatch := put(t, store, "pending")
-	stranger := filepath.Join(store.Dir(), "notes.txt")
-	must(t, os.WriteFile(stranger, nil, 0o600))
-
-	freed, err := store.Sweep(t.Context(), func(keep func(filetree.Hash)) error {
-		keep(live)
-		// Each of these could commit its record just after the records were read.
-		endBatch()
-		endLateHold, err := store.Hold(filetree.Manifest{entryOf("late")})
+	onEachMedium(t, func(t *testing.T, store *Store) {
+		live, held, heldLate, reused := stored(t, store, "live"), stored(t, store, "held"), stored(t, store, "late"), stored(t, store, "reused")
+		stored(t, store, "garbage")
+		endHold, err := store.Hold(filetree.Manifest{entryOf("held")})
 		must(t, err)
-		endLateHold()
-		stored(t, store, "reused")
-		return nil
+		pending, endBatch := put(t, store, "pending")
+		stranger := filepath.Join(store.StagingDir(), "..", "notes.txt")
+		must(t, os.WriteFile(stranger, nil, 0o600))
+
+		freed, err := store.Sweep(t.Context(), func(keep func(filetree.Hash)) error {
+			keep(live)
+			// Each of these could commit its record just after the records were read.
+			endBatch()
+			endLateHold, err := store.Hold(filetree.Manifest{entryOf("late")})
+			must(t, err)
+			endLateHold()
+			stored(t, store, "reused")
+			return nil
+		})
+		if err != nil || freed != (Usage{Blobs: 1, Bytes: int64(len("garbage"))}) {
+			t.Fatalf("freed %+v, %v", freed, err)
+		}
+		if report, err := store.Verify(t.Context(), only(live, held, heldLate, reused, pending)); err != nil || len(report.Bad) > 0 {
+			t.Fatalf("lost %v, %v", report.Bad, err)
+		}
+		endHold()
+		if freed, err := store.Sweep(t.Context(), func(func(filetree.Hash)) error { return io.ErrClosedPipe }); err == nil || freed.Blobs > 0 {
+			t.Errorf("with no list of live blobs, freed %+v, %v", freed, err)
+		}
+		if freed, err := store.Sweep(t.Context(), only(live)); err != nil || freed.Blobs != 4 {
+			t.Errorf("once released, freed %+v, %v", freed, err)
+		}
+		_, err = os.Stat(stranger)
+		must(t, err)
 	})
-	if err != nil || freed != (Usage{Blobs: 1, Bytes: int64(len("garbage"))}) {
-		t.Fatalf("freed %+v, %v", freed, err)
-	}
-	if report, err := store.Verify(t.Context(), only(live, held, heldLate, reused, pending)); err != nil || len(report.Bad) > 0 {
-		t.Fatalf("lost %v, %v", report.Bad, err)
-	}
-	endHold()
-	if freed, err := store.Sweep(t.Context(), func(func(filetree.Hash)) error { return io.ErrClosedPipe }); err == nil || freed.Blobs > 0 {
-		t.Errorf("with no list of live blobs, freed %+v, %v", freed, err)
-	}
-	if freed, err := store.Sweep(t.Context(), only(live)); err != nil || freed.Blobs != 4 {
-		t.Errorf("once released, freed %+v, %v", freed, err)
-	}
-	_, err = os.Stat(stranger)
-	must(t, err)
 }
 
 func TestRecordedBlobsSurviveConstantSweeps(t *testing.T) {
-	store := open(t)
-	var (
-		records          sync.Map
-		writers, sweeper sync.WaitGroup
-	)
-	ctx, stop := context.WithCancel(t.Context())
-	sweeper.Go(func() {
-		for ctx.Err() == nil {
-			_, err := store.Sweep(t.Context(), func(keep func(filetree.Hash)) error {
-				records.Range(func(_, hash any) bool { keep(hash.(filetree.Hash)); return true })
-				runtime.Gosched()
-				return nil
-			})
-			if err != nil {
-				t.Error(err)
-			}
-		}
-	})
-	for writer := range 4 {
-		writers.Go(func() {
-			for i := range 60 {
-				hash, release := put(t, store, fmt.Sprint((writer+i)%5))
-				records.Store(writer, hash)
-				release()
-				runtime.Gosched()
-				if _, err := store.ReadAll(hash); err != nil {
+	onEachMedium(t, func(t *testing.T, store *Store) {
+		var (
+			records          sync.Map
+			writers, sweeper sync.WaitGroup
+		)
+		ctx, stop := context.WithCancel(t.Context())
+		sweeper.Go(func() {
+			for ctx.Err() == nil {
+				_, err := store.Sweep(t.Context(), func(keep func(filetree.Hash)) error {
+					records.Range(func(_, hash any) bool { keep(hash.(filetree.Hash)); return true })
+					runtime.Gosched()
+					return nil
+				})
+				if err != nil {
 					t.Error(err)
 				}
-				records.Delete(writer)
 			}
 		})
-	}
-	writers.Wait()
-	stop()
-	sweeper.Wait()
+		for writer := range 4 {
+			writers.Go(func() {
+				for i := range 60 {
+					hash, release := put(t, store, fmt.Sprint((writer+i)%5))
+					records.Store(writer, hash)
+					release()
+					runtime.Gosched()
+					if _, err := store.ReadAll(hash); err != nil {
+						t.Error(err)
+					}
+					records.Delete(writer)
+				}
+			})
+		}
+		writers.Wait()
+		stop()
+		sweeper.Wait()
+	})
 }
 
 func TestVerifyFindsDamageThatAPutThenMends(t *testing.T) {
-	store := open(t)
-	good, damaged, missing := stored(t, store, "good"), stored(t, store, "damaged"), stored(t, store, "missing")
-	must(t, errors.Join(os.WriteFile(store.Path(damaged), []byte("dAmaged"), 0o600), os.Remove(store.Path(missing))))
-	report, err := store.Verify(t.Context(), only(good, damaged, missing))
-	if err != nil || report.Intact.Blobs != 1 || !maps.Equal(report.Bad, map[filetree.Hash]string{damaged: "damaged", missing: "missing"}) {
-		t.Fatalf("got %+v, %v", report, err)
-	}
-	if _, err := store.ReadAll(damaged); !errors.Is(err, fault.StoreCorrupt) {
-		t.Errorf("reading gave %v", err)
-	}
-	stored(t, store, "damaged")
-	stored(t, store, "missing")
-	if report, err := store.Verify(t.Context(), only(good, damaged, missing)); err != nil || report.Intact.Blobs != 3 {
-		t.Errorf("got %+v, %v", report, err)
-	}
+	onEachMedium(t, func(t *testing.T, store *Store) {
+		good, damaged, missing := stored(t, store, "good"), stored(t, store, "damaged"), stored(t, store, "missing")
+		must(t, errors.Join(store.Spoil(damaged, "dAmaged"), store.Spoil(missing, "")))
+		report, err := store.Verify(t.Context(), only(good, damaged, missing))
+		if err != nil || report.Intact.Blobs != 1 || !maps.Equal(report.Bad, map[filetree.Hash]string{damaged: "damaged", missing: "missing"}) {
+			t.Fatalf("got %+v, %v", report, err)
+		}
+		if _, err := store.ReadAll(damaged); !errors.Is(err, fault.StoreCorrupt) {
+			t.Errorf("reading gave %v", err)
+		}
+		stored(t, store, "damaged")
+		stored(t, store, "missing")
+		if report, err := store.Verify(t.Context(), only(good, damaged, missing)); err != nil || report.Intact.Blobs != 3 {
+			t.Errorf("got %+v, %v", report, err)
+		}
+	})
+}
+
+func TestACopyIsABlobFolder(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, store *Store) {
+		kept, empty, lost := stored(t, store, "kept"), stored(t, store, ""), stored(t, store, "lost")
+		must(t, store.Spoil(lost, ""))
+		dir := filepath.Join(t.TempDir(), "copy")
+		copied, err := store.CopyTo(t.Context(), dir)
+		if err != nil || copied != (Usage{Blobs: 2, Bytes: 4}) {
+			t.Fatalf("copied %+v, %v", copied, err)
+		}
+		for _, hash := range []filetree.Hash{kept, empty} {
+			_, err := New(dir, nil, nil).ReadAll(hash)
+			must(t, err)
+		}
+	})
 }
 
 func TestPauseHoldsOffSweeps(t *testing.T) {
