@@ -1,0 +1,15 @@
+# The servers that replicas share. Tests start their own.
+
+# As root, PostgreSQL runs as the user postgres, who must be able to reach this folder.
+SHARED_DIR ?= /var/tmp/skilld-shared-$(shell id -u)
+
+.PHONY: shared-install shared-start shared-stop
+
+shared-install: ## Install PostgreSQL and SeaweedFS, for the tests of shared state
+	@scripts/shared.sh install "$(TOOLS)"
+
+shared-start: shared-install ## Start both on loopback, and write a configuration that uses them
+	@scripts/shared.sh start "$(TOOLS)" "$(SHARED_DIR)"
+
+shared-stop: ## Stop both
+	@scripts/shared.sh stop "$(TOOLS)" "$(SHARED_DIR)"
