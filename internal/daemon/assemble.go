@@ -28,7 +28,6 @@ import (
 	"github.com/skilld/skilld/internal/skillstore"
 	"github.com/skilld/skilld/internal/store/audit"
 	"github.com/skilld/skilld/internal/store/blob"
-	"github.com/skilld/skilld/internal/store/database"
 	"github.com/skilld/skilld/internal/store/objectstore"
 	"github.com/skilld/skilld/internal/store/runs"
 	"github.com/skilld/skilld/internal/store/secret"
@@ -43,7 +42,7 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 	if err := d.loadCredentialRoots(settings); err != nil {
 		return err
 	}
-	if d.folder, err = database.Open(settings.DataDir); err != nil {
+	if d.folder, err = openStore(ctx, settings, d.options.Log); err != nil {
 		return err
 	}
 	d.onClose(d.folder.Close)

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skilld/skilld/internal/daemon/config"
-	"github.com/skilld/skilld/internal/store/database"
 	"github.com/skilld/skilld/internal/store/secret"
 )
 
@@ -29,7 +28,7 @@ func dropLostSecretsCommand(load func() (*config.Config, error)) *cobra.Command 
 			if _, err := os.Stat(settings.DataDir); err != nil {
 				return fmt.Errorf("%w: name the data folder with --data-dir", err)
 			}
-			folder, err := database.Open(settings.DataDir)
+			folder, err := openStore(command.Context(), settings, nil)
 			if err != nil {
 				return err
 			}

@@ -2,7 +2,6 @@ package skillstore
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"fmt"
 
@@ -40,10 +39,10 @@ func (s *Set) reloadIfStale(tx *database.Tx) error {
 	for key := range s.records {
 		changes[key] = nil
 	}
-	err = tx.Each(func(rows *sql.Rows) error {
+	err = tx.Each(func(rows database.Rows) error {
 		var (
 			name    string
-			encoded sql.RawBytes
+			encoded []byte
 			record  Record
 		)
 		if err := rows.Scan(&name, &encoded); err != nil {

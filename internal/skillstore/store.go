@@ -12,7 +12,6 @@ package skillstore
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"maps"
@@ -84,7 +83,7 @@ func (s *Store) All(ctx context.Context) (map[string]*Sets, error) {
 	s.mu.RLock()
 	all := maps.Clone(s.sets)
 	s.mu.RUnlock()
-	err := s.db.Each(ctx, func(rows *sql.Rows) error {
+	err := s.db.Each(ctx, func(rows database.Rows) error {
 		var tenant string
 		err := rows.Scan(&tenant)
 		all[tenant] = nil

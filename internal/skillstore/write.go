@@ -62,7 +62,7 @@ func (s *Set) Update(ctx context.Context, batch *Batch, change func(*Tx) error) 
 func (s *Set) updateStored(ctx context.Context, change func(*Tx) error) error {
 	tx := &Tx{set: s, changes: map[string]*Record{}}
 	var revision int64
-	err := s.store.db.Write(ctx, func(rows *database.Tx) (err error) {
+	err := s.store.db.WriteFor(ctx, s.tenant, func(rows *database.Tx) (err error) {
 		if err := s.reloadIfStale(rows); err != nil {
 			return err
 		}

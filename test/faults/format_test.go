@@ -65,7 +65,7 @@ func addFixture(t *testing.T) {
 	}
 	d.stopsCleanly()
 	// No call makes a token that never expires, and the fixture must not.
-	folder, err := database.Open(d.DataDir)
+	folder, err := database.Open(t.Context(), database.Options{Dir: d.DataDir})
 	expect.NoError(t, err)
 	_, err = folder.Records.Exec(t.Context(), "UPDATE tokens SET expires = ?", int64(math.MaxInt64))
 	expect.NoError(t, errors.Join(err, folder.Close()))

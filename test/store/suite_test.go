@@ -17,6 +17,7 @@ import (
 	"github.com/skilld/skilld/internal/store/workspace"
 	"github.com/skilld/skilld/test/kit/databasetest"
 	"github.com/skilld/skilld/test/kit/expect"
+	"github.com/skilld/skilld/test/kit/postgrestest"
 )
 
 const (
@@ -26,14 +27,18 @@ const (
 
 // databases has a row for each kind of store. It makes an empty one, and returns the way to open a handle on it.
 var databases = map[string]func(*testing.T) func() *database.Folder{
-	"sqlite": func(t *testing.T) func() *database.Folder {
-		first := databasetest.Open(t, t.TempDir())
-		return func() *database.Folder {
-			folder, err := first.NewHandle()
-			expect.NoError(t, err)
-			return folder
-		}
-	},
+	"sqlite":   func(t *testing.T) func() *database.Folder { return handlesOn(t, "") },
+	"postgres": func(t *testing.T) func() *database.Folder { return handlesOn(t, postgrestest.NewDatabase(t)) },
+}
+
+// handlesOn opens handles that share one data folder, and so its blobs.
+func handlesOn(t *testing.T, url string) func() *database.Folder {
+	first := databasetest.OpenWith(t, database.Options{Dir: t.TempDir(), Database: url})
+	return func() *database.Folder {
+		folder, err := first.NewHandle()
+		expect.NoError(t, err)
+		return folder
+	}
 }
 
 // handle is one replica's stores.

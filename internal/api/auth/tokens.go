@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"database/sql"
 	"fmt"
 	"strings"
 	"sync"
@@ -181,7 +180,7 @@ func (t *Tokens) Create(ctx context.Context, request Request) (value string, _ T
 		Created: now,
 		Expires: now.Add(cmp.Or(request.Lifetime, defaultLifetime)),
 	}
-	err := t.db.Write(ctx, func(tx *database.Tx) error {
+	err := t.db.WriteFor(ctx, token.Tenant, func(tx *database.Tx) error {
 		const removeExpired = `DELETE FROM tokens WHERE tenant = ? AND expires <= ?`
 		if _, err := tx.Exec(removeExpired, token.Tenant, now.UnixNano()); err != nil {
 			return err
@@ -212,7 +211,7 @@ const AllTenants = "*"
 // List returns a tenant's tokens, the oldest first.
 func (t *Tokens) List(ctx context.Context, tenant string) ([]Token, error) {
 	var tokens []Token
-	err := t.db.Each(ctx, func(rows *sql.Rows) error {
+	err := t.db.Each(ctx, func(rows database.Rows) error {
 		var row tokenRow
 		if err := rows.Scan(row.targets()...); err != nil {
 			return err

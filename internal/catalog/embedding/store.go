@@ -2,14 +2,17 @@ package embedding
 
 import (
 	"context"
-	"database/sql"
 	"slices"
 
 	"github.com/skilld/skilld/internal/store/database"
 )
 
-// deletesPerWrite keeps a collection from holding up other writers.
-const deletesPerWrite = 500
+const (
+	// deletesPerWrite keeps a collection from holding up other writers.
+	deletesPerWrite = 500
+	// writer is the owner for which all vectors are written, since no other write touches them.
+	writer = "/embeddings"
+)
 
 // Key names a stored vector: that of one version of a skill, under one name.
 type Key struct{ Tenant, Model, Digest, Name string }
@@ -32,20 +35,20 @@ func (s *Store) Get(key Key) (vector Vector, found bool, err error) {
 
 // Put stores a vector for each key.
 func (s *Store) Put(ctx context.Context, keys []Key, vectors []Vector) error {
-	const insert = "INSERT OR REPLACE INTO embeddings (tenant, model, digest, name, vector) VALUES (?, ?, ?, ?, ?)"
-	return s.db.Write(ctx, func(tx *database.Tx) error {
-		for i, key := range keys {
-			if _, err := tx.Exec(insert, append(key.columns(), vectors[i].values)...); err != nil {
-				return err
-			}
-		}
-		return nil
+	const insert = `INSERT INTO embeddings (tenant, model, digest, name, vector) VALUES (?, ?, ?, ?, ?)
+		ON CONFLICT (tenant, model, digest, name) DO UPDATE SET vector = excluded.vector`
+	rows := make([][]any, len(keys))
+	for i, key := range keys {
+		rows[i] = append(key.columns(), vectors[i].values)
+	}
+	return s.db.WriteFor(ctx, writer, func(tx *database.Tx) error {
+		return database.ExecEach(tx, insert, rows, func(row []any) []any { return row })
 	})
 }
 
 // Keys lists what is stored.
 func (s *Store) Keys(ctx context.Context) (keys []Key, err error) {
-	err = s.db.Each(ctx, func(rows *sql.Rows) error {
+	err = s.db.Each(ctx, func(rows database.Rows) error {
 		var key Key
 		err := rows.Scan(&key.Tenant, &key.Model, &key.Digest, &key.Name)
 		keys = append(keys, key)
@@ -58,7 +61,9 @@ func (s *Store) Keys(ctx context.Context) (keys []Key, err error) {
 func (s *Store) Delete(ctx context.Context, keys []Key) error {
 	const remove = "DELETE FROM embeddings WHERE tenant = ? AND model = ? AND digest = ? AND name = ?"
 	for some := range slices.Chunk(keys, deletesPerWrite) {
-		err := s.db.Write(ctx, func(tx *database.Tx) error { return database.ExecEach(tx, remove, some, Key.columns) })
+		err := s.db.WriteFor(ctx, writer, func(tx *database.Tx) error {
+			return database.ExecEach(tx, remove, some, Key.columns)
+		})
 		if err != nil {
 			return err
 		}

@@ -2,7 +2,6 @@ package environment
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -104,7 +103,7 @@ func (m *Manager) readManifest(hash filetree.Hash) (filetree.Manifest, error) {
 }
 
 func (m *Manager) load(ctx context.Context) error {
-	return m.options.Records.Each(ctx, func(rows *sql.Rows) error {
+	return m.options.Records.Each(ctx, func(rows database.Rows) error {
 		var (
 			e                             entry
 			key, manifest, packages, left []byte
@@ -134,8 +133,9 @@ func (m *Manager) save(ctx context.Context, e *entry) error {
 		manifest = e.manifest.String()
 	}
 	_, err := m.options.Records.Exec(ctx,
-		`INSERT OR REPLACE INTO environments (key, tenant, image, manifest, bytes, packages, warnings, left_out, created, used)
-		VALUES (?, ?, ?, ?, ?, ?, '[]', ?, ?, ?)`,
+		`INSERT INTO environments (key, tenant, image, manifest, bytes, packages, warnings, left_out, created, used)
+		VALUES (?1, ?2, ?3, ?4, ?5, ?6, '[]', ?7, ?8, ?9) ON CONFLICT (key) DO UPDATE
+		SET image = ?3, manifest = ?4, bytes = ?5, packages = ?6, left_out = ?7, created = ?8, used = ?9`,
 		e.key.String(), e.tenant, e.image, manifest, e.bytes, string(packages), string(left),
 		e.created.UnixNano(), e.used.UnixNano())
 	if err != nil {

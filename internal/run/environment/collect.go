@@ -3,7 +3,6 @@ package environment
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"maps"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/store/blob"
+	"github.com/skilld/skilld/internal/store/database"
 )
 
 const maxEntries = 10_000
@@ -153,7 +153,7 @@ func (m *Manager) hasLayer(manifest filetree.Hash) bool {
 
 func (m *Manager) live(ctx context.Context) blob.Live {
 	return func(keep func(filetree.Hash)) error {
-		return m.options.Records.Each(ctx, func(rows *sql.Rows) error {
+		return m.options.Records.Each(ctx, func(rows database.Rows) error {
 			var text string
 			if err := rows.Scan(&text); err != nil {
 				return err

@@ -2,7 +2,6 @@ package environment
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/store/database"
 )
 
 // maxTenantPins bounds the pins of all a tenant's skills, which are kept in memory.
@@ -83,7 +83,8 @@ func (m *Manager) setPins(ctx context.Context, key pinKey, set pinSet) error {
 		_, err = m.options.Records.Exec(ctx, `DELETE FROM package_pins WHERE tenant = ? AND skill = ?`, key.tenant, key.skill)
 	} else {
 		_, err = m.options.Records.Exec(ctx,
-			`INSERT OR REPLACE INTO package_pins (tenant, skill, digest, packages) VALUES (?, ?, ?, ?)`,
+			`INSERT INTO package_pins (tenant, skill, digest, packages) VALUES (?1, ?2, ?3, ?4)
+			ON CONFLICT (tenant, skill) DO UPDATE SET digest = ?3, packages = ?4`,
 			key.tenant, key.skill, set.digest.String(), string(encoded))
 	}
 	if err != nil {
@@ -107,7 +108,7 @@ func (m *Manager) pinsOf(request *Request) []string {
 }
 
 func (m *Manager) loadPins(ctx context.Context) error {
-	return m.options.Records.Each(ctx, func(rows *sql.Rows) error {
+	return m.options.Records.Each(ctx, func(rows database.Rows) error {
 		var (
 			key              pinKey
 			set              pinSet

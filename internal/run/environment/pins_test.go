@@ -12,7 +12,7 @@ import (
 )
 
 func TestATenantsPinsAreBounded(t *testing.T) {
-	folder, err := database.Open(t.TempDir())
+	folder, err := database.Open(t.Context(), database.Options{Dir: t.TempDir()})
 	must(t, err)
 	defer folder.Close()
 	open := func() *Manager {

@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -64,7 +63,7 @@ func (m *Manager) find(caller auth.Identity, name string) (record, error) {
 }
 
 func (m *Manager) records(ctx context.Context, where string, args ...any) (all []record, err error) {
-	err = m.parts.Folder.Records.Each(ctx, func(rows *sql.Rows) error {
+	err = m.parts.Folder.Records.Each(ctx, func(rows database.Rows) error {
 		found, err := scanRecord(rows.Scan)
 		all = append(all, found)
 		return err
@@ -74,7 +73,7 @@ func (m *Manager) records(ctx context.Context, where string, args ...any) (all [
 
 // create stores a new session, unless its tenant has the most that it may.
 func (m *Manager) create(ctx context.Context, r record, most int) error {
-	return m.parts.Folder.Records.Write(ctx, func(tx *database.Tx) error {
+	return m.parts.Folder.Records.WriteFor(ctx, r.tenant, func(tx *database.Tx) error {
 		var count int
 		if _, err := tx.Get([]any{&count}, `SELECT count(*) FROM sessions WHERE tenant = ?`, r.tenant); err != nil {
 			return err
@@ -84,7 +83,8 @@ func (m *Manager) create(ctx context.Context, r record, most int) error {
 				"the tenant has %d sessions: stop some, or ask the operator to raise session_limits.count", count).
 				With("limit", "sessions").With("max", strconv.Itoa(most))
 		}
-		_, err := tx.Exec(`INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?4, 'null', 'null', '')`,
+		_, err := tx.Exec(`INSERT INTO sessions (tenant, name, workspace, created, used, processes, lost, lost_reason)
+			VALUES (?1, ?2, ?3, ?4, ?4, 'null', 'null', '')`,
 			r.tenant, r.name, r.workspace, r.created.UnixNano())
 		return err
 	})

@@ -2,11 +2,12 @@ package audit
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/skilld/skilld/internal/store/database"
 )
 
 // storeDelay is how long after its time a record is still looked for, unless it was seen in progress.
@@ -45,7 +46,7 @@ func (f *Follower) Next(ctx context.Context, inProgress []Record) (records []Rec
 	}
 	keys := slices.Clone(f.awaited)
 	where, args := recent.where()
-	err = f.log.db.Search(ctx, func(rows *sql.Rows) error {
+	err = f.log.db.Search(ctx, func(rows database.Rows) error {
 		keys = append(keys, 0)
 		return rows.Scan(&keys[len(keys)-1])
 	}, `SELECT time FROM records`+where, args...)
@@ -54,7 +55,7 @@ func (f *Follower) Next(ctx context.Context, inProgress []Record) (records []Rec
 		if err != nil || f.seen[key] {
 			continue
 		}
-		err = f.log.db.Each(ctx, func(rows *sql.Rows) error {
+		err = f.log.db.Each(ctx, func(rows database.Rows) error {
 			record, err := scanRecord(rows)
 			if f.filter.Matches(&record) && f.Skip(&record) {
 				records = append(records, record)

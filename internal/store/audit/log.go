@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"fmt"
 	"math"
 	"strings"
@@ -63,7 +62,14 @@ func (l *Log) Retention() Retention { return l.retention }
 
 // Add records an act that is already over.
 func (l *Log) Add(record Record) error {
-	err := l.db.Write(context.Background(), func(tx *database.Tx) error { return l.Append(tx, l.Stamp(record)) })
+	db := l.db
+	if record.Kind != KindRefusal { // Anyone can cause a flood of those.
+		db = db.Synced()
+	}
+	record.bound()
+	err := db.WriteFor(context.Background(), record.Tenant, func(tx *database.Tx) error {
+		return l.Append(tx, l.Stamp(record))
+	})
 	if err != nil {
 		return fmt.Errorf("write audit record: %w", err)
 	}
@@ -77,7 +83,7 @@ func (l *Log) Stamp(record Record) Record {
 	return record
 }
 
-// Append stores a stamped record as part of a transaction on the audit database.
+// Append stores a stamped record as part of a write for its tenant on the audit database.
 func (l *Log) Append(tx *database.Tx, record Record) error {
 	record.bound()
 	of := bucket{record.Tenant, record.Kind}
@@ -131,7 +137,7 @@ func evict(tx *database.Tx, of bucket, before int64, most int) (removed int64, e
 // needs no pruning: each append keeps to it.
 func (l *Log) Prune(ctx context.Context) error {
 	var buckets []bucket
-	err := l.db.Each(ctx, func(rows *sql.Rows) error {
+	err := l.db.Each(ctx, func(rows database.Rows) error {
 		var of bucket
 		err := rows.Scan(&of.tenant, &of.kind)
 		buckets = append(buckets, of)
@@ -140,7 +146,7 @@ func (l *Log) Prune(ctx context.Context) error {
 	before := time.Now().Add(-l.retention.MaxAge).UnixNano()
 	for _, of := range buckets {
 		for removed := int64(pruneStep); err == nil && removed == pruneStep; {
-			err = l.db.Write(ctx, func(tx *database.Tx) (err error) {
+			err = l.db.WriteFor(ctx, of.tenant, func(tx *database.Tx) (err error) {
 				removed, err = evict(tx, of, before, pruneStep)
 				return err
 			})

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"math"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/store/database"
 )
 
 const (
@@ -127,7 +127,7 @@ func (l *Log) List(
 func (l *Log) stored(ctx context.Context, filter Filter, limit int) ([]Record, error) {
 	var records []Record
 	where, args := filter.where()
-	err := l.db.Search(ctx, func(rows *sql.Rows) error {
+	err := l.db.Search(ctx, func(rows database.Rows) error {
 		record, err := scanRecord(rows)
 		records = append(records, record)
 		return err
@@ -149,7 +149,7 @@ func (r *Record) wireSize() int {
 // OtherInstalled returns the digest of some version that a tenant has installed, which begins with
 // prefix and is not this one. It returns nothing if the kept records have none.
 func (l *Log) OtherInstalled(ctx context.Context, tenant, prefix, this string) (digest string, err error) {
-	err = l.db.Search(ctx, func(rows *sql.Rows) error { return rows.Scan(&digest) },
+	err = l.db.Search(ctx, func(rows database.Rows) error { return rows.Scan(&digest) },
 		`SELECT digest FROM records WHERE tenant = ? AND kind = 'install' AND substr(digest, 1, ?) = ? AND digest != ?
 		LIMIT 1`, tenant, len(prefix), prefix, this)
 	if err != nil {
@@ -171,14 +171,18 @@ type Usage struct {
 func (l *Log) Usage(ctx context.Context, filter Filter) ([]Usage, error) {
 	var usages []Usage
 	where, args := filter.where()
-	// A container reports its own CPU time, so the sums use total, which cannot overflow.
-	err := l.db.Search(ctx, func(rows *sql.Rows) error {
+	// A container reports its own CPU time, so the sums stop at the largest number and do not overflow.
+	sum := func(column string) string {
+		return l.db.Dialect(`CAST(total(`+column+`) AS INTEGER)`, `least(sum(`+column+`), 9223372036854775807)`)
+	}
+	err := l.db.Search(ctx, func(rows database.Rows) error {
 		var u Usage
 		err := rows.Scan(&u.Tenant, &u.Runs, &u.Installs, &u.Refusals, &u.RunTime, &u.CPUTime, &u.PeakMemory)
 		usages = append(usages, u)
 		return err
-	}, `SELECT tenant, sum(kind = 'run'), sum(kind = 'install'), sum(kind = 'refusal'),
-		CAST(total(duration) FILTER (WHERE kind = 'run') AS INTEGER), CAST(total(cpu_time) AS INTEGER), max(peak_memory)
+	}, `SELECT tenant, count(*) FILTER (WHERE kind = 'run'), count(*) FILTER (WHERE kind = 'install'),
+		count(*) FILTER (WHERE kind = 'refusal'),
+		`+sum(`CASE kind WHEN 'run' THEN duration ELSE 0 END`)+`, `+sum(`cpu_time`)+`, max(peak_memory)
 		FROM records`+where+` GROUP BY tenant ORDER BY tenant`, args...)
 	if err != nil {
 		return nil, fmt.Errorf("sum audit records: %w", err)

@@ -6,10 +6,11 @@
 package audit
 
 import (
-	"database/sql"
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/skilld/skilld/internal/store/database"
 )
 
 // Kind says what a record is about.
@@ -95,7 +96,7 @@ func (r *Record) values() []any {
 // NewestFirst orders records.
 func NewestFirst(a, b Record) int { return b.Time.Compare(a.Time) }
 
-func scanRecord(rows *sql.Rows) (Record, error) {
+func scanRecord(rows database.Rows) (Record, error) {
 	var (
 		r                Record
 		nanos            int64

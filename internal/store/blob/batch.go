@@ -123,6 +123,10 @@ func (b *Batch) Commit() error {
 	return nil
 }
 
+// Check fails if the batch's blobs may have been swept, as after its replica was cut off. Call it
+// inside the transaction that names them.
+func (b *Batch) Check() error { return b.lease.Check() }
+
 // Release drops what was not committed, and ends the protection from sweeps.
 // It may be called more than once.
 func (b *Batch) Release() {

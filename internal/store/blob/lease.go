@@ -32,6 +32,8 @@ type Leases interface {
 type Lease interface {
 	// Add takes any number of hashes, end to end.
 	Add(hashes []byte) error
+	// Check fails if the lease has lapsed.
+	Check() error
 	// Release may be called more than once.
 	Release()
 }

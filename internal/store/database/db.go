@@ -1,163 +1,149 @@
 package database
 
-import (
-	"context"
-	"database/sql"
-	"errors"
-	"fmt"
-	"io/fs"
-	"net/url"
-	"os"
-	"path/filepath"
-	"time"
+import "context"
 
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
+// DB is a handle on a set of tables, in SQLite or in PostgreSQL.
+//
+// A query is written once, in the SQL that both share, with ? or ?N for its arguments. Statements
+// stay prepared, so their texts must be constants. Text may hold any bytes, and sorts by them.
+//
+// A full disk is fault.DiskFull, damage is fault.StoreCorrupt, and a server that does not answer is
+// fault.StoreUnavailable.
+type DB struct{ engine }
 
-	"github.com/skilld/skilld/fault"
-	"github.com/skilld/skilld/internal/store/disk"
-)
+// engine is what differs between the databases.
+type engine interface {
+	// Read runs read on one consistent view of the database, beside any writer.
+	Read(ctx context.Context, read func(tx *Tx) error) error
+	// Latest returns a querier for quick queries of one row, each of which sees the last commit.
+	Latest() Querier
+	// Each calls scan for each row of a query. It occupies one of few readers, so
+	// scan must not read from the database itself.
+	Each(ctx context.Context, scan func(Rows) error, query string, args ...any) error
+	// Search is Each for a query that a caller can ask for and that may read a whole table.
+	// A handle's searches run one at a time, so a flood of them does not occupy all the readers.
+	Search(ctx context.Context, scan func(Rows) error, query string, args ...any) error
+	// Scrub overwrites the last copies of deleted rows, as far as the database lets a client.
+	Scrub()
+	// Compact is a thorough Scrub, which may take long.
+	Compact(ctx context.Context) error
+
+	write(ctx context.Context, within scope, change func(*Tx) error) error
+	// writeOne is write for exactly one Exec or Get, which can be cheaper.
+	writeOne(ctx context.Context, within scope, statement func(*Tx) error) error
+}
+
+// scope says which other writes a write keeps out. PostgreSQL's begin_write knows these values.
+type scope string
 
 const (
-	maxReaders     = 4
-	readerIdleTime = time.Minute
-	// maxWALBytes is a size that the write-ahead log exceeds only if reads keep checkpoints from ending.
-	maxWALBytes = 20 << 20
+	everything scope = ""
+	// nothing waits only for a write of everything.
+	nothing scope = "-"
 )
 
-// DB is a handle on one SQLite file in WAL mode. A full disk is fault.DiskFull
-// and a damaged file is fault.StoreCorrupt.
-type DB struct {
-	*writer
-	name string
-	path string
-	// readers serves queries of many rows, and lookups those of one row. They are apart so that a
-	// look-up, which every call makes, never waits for a scan.
-	readers, lookups *sql.DB
-	lookupStatements statements
-	// searching is a lock that lets one Search go on at a time.
-	searching chan struct{}
+func scopeOf(name string) scope { return scope("/" + name) }
+
+// Write runs change once, in a transaction, and commits it unless change fails. No other write of
+// any replica comes between its statements, so change must be quick and must write only through tx.
+//
+// The context bounds only the wait to begin. An error means that nothing was written, unless it
+// is fault.StoreUnavailable and says that the outcome is unknown.
+func (d *DB) Write(ctx context.Context, change func(tx *Tx) error) error {
+	return d.write(ctx, everything, change)
 }
 
-func openDB(dir, name string, schema schema, onFull func(), pragmas ...string) (*DB, error) {
-	path := filepath.Join(dir, name)
-	// SQLite would make the file readable by all. Its WAL takes the file's mode.
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-	if err == nil {
-		err = file.Close()
-	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
-		return nil, err
-	}
-	db := &DB{name: name, path: path, searching: make(chan struct{}, 1)}
-	for _, pool := range []**sql.DB{&db.readers, &db.lookups} {
-		if *pool, err = connect(path, "query_only(ON)"); err != nil {
-			return nil, err
-		}
-		(*pool).SetMaxOpenConns(maxReaders)
-		(*pool).SetMaxIdleConns(maxReaders)
-	}
-	db.readers.SetConnMaxIdleTime(readerIdleTime)
-	db.lookupStatements.on = db.lookups
-	// On macOS only a full sync reaches the disk. Elsewhere the setting does nothing.
-	pragmas = append(pragmas, "fullfsync(ON)")
-	pragmas = append(pragmas, "journal_mode(WAL)", fmt.Sprintf("journal_size_limit(%d)", maxWALBytes))
-	if db.writer, err = openWriter(path, onFull, pragmas...); err != nil {
-		return nil, errors.Join(err, db.readers.Close(), db.lookups.Close())
-	}
-	if err := schema.migrate(db); err != nil {
-		return nil, errors.Join(err, db.close())
-	}
-	return db, nil
+// WriteFor is Write for a change that reads and writes only what belongs to one owner, such as a
+// tenant. On PostgreSQL it runs beside the writes for other owners, and beside Exec.
+func (d *DB) WriteFor(ctx context.Context, owner string, change func(tx *Tx) error) error {
+	return d.write(ctx, scopeOf(owner), change)
 }
 
-func connect(path string, pragmas ...string) (*sql.DB, error) {
-	options := url.Values{"_pragma": append(pragmas, "busy_timeout(2000)")}
-	address := url.URL{Scheme: "file", Path: path, OmitHost: true, RawQuery: options.Encode()}
-	return sql.Open("sqlite", address.String())
+// Exec commits one statement, and returns how many rows it changed.
+func (d *DB) Exec(ctx context.Context, statement string, args ...any) (changed int64, err error) {
+	return d.execIn(ctx, nothing, statement, args...)
 }
 
-// close closes the writer last, so that it moves the WAL's contents into the file.
-func (d *DB) close() error {
-	return errors.Join(d.readers.Close(), d.lookupStatements.close(), d.lookups.Close(), d.writer.close())
+func (d *DB) execIn(ctx context.Context, within scope, statement string, args ...any) (changed int64, err error) {
+	err = d.writeOne(ctx, within, func(tx *Tx) error {
+		changed, err = tx.Exec(statement, args...)
+		return err
+	})
+	return changed, err
 }
 
-// Read runs read on one consistent view of the database, beside any writer.
-func (d *DB) Read(ctx context.Context, read func(tx *Tx) error) error {
-	tx, err := d.readers.BeginTx(ctx, nil)
-	if err != nil {
-		return classify(err)
+// ExecGet commits one statement with a RETURNING clause, and scans its first row into targets.
+func (d *DB) ExecGet(ctx context.Context, targets []any, statement string, args ...any) (found bool, err error) {
+	err = d.writeOne(ctx, nothing, func(tx *Tx) error {
+		found, err = tx.Get(targets, statement, args...)
+		return err
+	})
+	return found && err == nil, err
+}
+
+// Synced returns a handle on the same tables whose commits survive a crash of PostgreSQL, which
+// its replicas outlive. With SQLite it returns d.
+func (d *DB) Synced() *DB {
+	if tables, ok := d.engine.(postgresTables); ok {
+		tables.synced = true
+		return &DB{tables}
 	}
-	defer func() { _ = tx.Rollback() }()
-	return classify(read(&Tx{ctx: ctx, prepare: tx.PrepareContext}))
+	return d
 }
 
-// Latest returns a querier for quick queries of one row, each of which sees the last commit.
-func (d *DB) Latest() Querier {
-	return &Tx{ctx: context.Background(), prepare: d.lookupStatements.prepare}
-}
-
-// Each calls scan for each row of a query. It occupies one of few readers, so
-// scan must not read from the database itself.
-func (d *DB) Each(ctx context.Context, scan func(*sql.Rows) error, query string, args ...any) error {
-	rows, err := d.readers.QueryContext(ctx, query, args...)
-	if err != nil {
-		return classify(err)
+// Dialect chooses a query's text, for the rare one that cannot serve both databases.
+func (d *DB) Dialect(sqlite, postgres string) string {
+	if _, ok := d.engine.(postgresTables); ok {
+		return postgres
 	}
-	return classify(scanAll(rows, scan))
+	return sqlite
 }
 
-// Search is Each for a query that a caller can ask for and that may read a
-// whole table. Searches run one at a time, so a flood of them neither occupies all the
-// readers nor keeps the WAL from ever being reused.
-func (d *DB) Search(ctx context.Context, scan func(*sql.Rows) error, query string, args ...any) error {
+// Tx is one transaction.
+type Tx struct{ conn }
+
+// conn runs statements on one connection.
+type conn interface {
+	Querier
+	// Exec runs a statement and returns how many rows it changed.
+	Exec(statement string, args ...any) (changed int64, err error)
+	// Each calls scan for each row of a query. scan must not use the transaction.
+	Each(scan func(Rows) error, query string, args ...any) error
+	// Dialect is [DB.Dialect].
+	Dialect(sqlite, postgres string) string
+
+	execEach(statement string, count int, args func(i int) []any) error
+}
+
+// Querier is a [Tx], or what [DB.Latest] returns.
+type Querier interface {
+	// Get scans a query's first row into targets, and reports whether there was one.
+	Get(targets []any, query string, args ...any) (found bool, err error)
+}
+
+// Rows is a query's result, at one of its rows.
+type Rows interface {
+	Scan(targets ...any) error
+}
+
+// ExecEach runs a statement once for each item, without a round trip for each.
+func ExecEach[T any](tx *Tx, statement string, items []T, args func(T) []any) error {
+	return tx.execEach(statement, len(items), func(i int) []any { return args(items[i]) })
+}
+
+// turns is a lock whose waiters can give up.
+type turns chan struct{}
+
+func (t turns) take(ctx context.Context) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
 	select {
-	case d.searching <- struct{}{}:
-		defer func() { <-d.searching }()
+	case t <- struct{}{}:
+		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	if wal, err := os.Stat(d.path + "-wal"); err == nil && wal.Size() > maxWALBytes {
-		d.Scrub()
-	}
-	return d.Each(ctx, scan, query, args...)
 }
 
-// Scrub overwrites the last copies of deleted rows, by moving the WAL's contents into the file and
-// emptying it. If a long read or a full disk prevents that, the copies stay until the WAL is
-// reused, the next Scrub, or a clean stop. The rows are deleted either way, so there is no error to
-// report.
-func (d *DB) Scrub() {
-	_, _ = d.Exec(context.Background(), "PRAGMA wal_checkpoint(TRUNCATE)")
-}
-
-// Compact writes the file anew and empties the WAL. Unlike Scrub, it also clears the copies that
-// SQLite leaves in a page when it moves rows. It needs room for a second copy of the database.
-func (d *DB) Compact(ctx context.Context) error {
-	return d.use(ctx, func(tx *Tx) error {
-		if _, err := tx.Exec("VACUUM"); err != nil {
-			return err
-		}
-		var busy bool
-		_, err := tx.Get([]any{&busy, new(int), new(int)}, "PRAGMA wal_checkpoint(TRUNCATE)")
-		if busy {
-			return fmt.Errorf("another program is reading %s: close it", d.name)
-		}
-		return err
-	})
-}
-
-// classify turns a full disk or a damaged file into a fault with that reason.
-func classify(err error) error {
-	failure, ok := errors.AsType[*sqlite.Error](err)
-	if _, classified := errors.AsType[*fault.Error](err); !ok || classified {
-		return disk.Classify(err)
-	}
-	switch primary := failure.Code() & 0xff; {
-	case primary == sqlite3.SQLITE_FULL, failure.Code() == sqlite3.SQLITE_IOERR_SHMSIZE:
-		return disk.Full(err)
-	case primary == sqlite3.SQLITE_CORRUPT, primary == sqlite3.SQLITE_NOTADB:
-		return fault.New(fault.StoreCorrupt, "the daemon's database is damaged: restore a backup").Because(err)
-	}
-	return fmt.Errorf("database: %w", err)
-}
+func (t turns) giveBack() { <-t }

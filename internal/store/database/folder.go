@@ -1,22 +1,28 @@
-// Package database owns the data folder: its lock, its format version and migrations, its two
-// SQLite files, the leases on what it holds, and backups of the whole.
+// Package database owns where records are kept: the data folder with its lock, the format and its
+// migrations, the databases, the leases on what they hold, and backups of the whole. One host has
+// two SQLite files, and replicas share one PostgreSQL database.
 //
-// It holds every table's definition, under schema/, so that one number describes the folder. The
-// queries belong to each table's owner.
+// It holds every table's definition, under schema/, so that one number describes the store. The
+// queries belong to each table's owner, and serve both databases.
 //
-// folder.go and format.go open the folder, and maintain.go checks and copies it. db.go, writer.go
-// and tx.go run queries on one file. lease.go and lock.go record what calls are using. A handle is
-// one user of the folder with its own connections, as each replica would be.
+// folder.go and format.go open the store, and maintain.go checks and copies it. db.go is how queries
+// are run, which sqlite*.go and postgres*.go implement. lease.go and lock.go record what calls are
+// using, and membership.go who the replicas are. A handle is one replica's use of the store.
 package database
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/store/blob"
@@ -37,16 +43,28 @@ const (
 // Errors of Open, which are for the operator who starts the daemon.
 var (
 	ErrLocked      = errors.New("another skilld is using this data folder")
-	ErrNewerFormat = errors.New("a newer skilld wrote this data folder")
+	ErrNewerFormat = errors.New("a newer skilld wrote this store")
 	ErrForeign     = errors.New("not a skilld data folder")
 )
+
+// Options say where a store is.
+type Options struct {
+	// Dir is the data folder.
+	Dir string
+	// Database is a PostgreSQL URL, or empty for SQLite in the data folder.
+	Database string
+	// Expiry is how long a replica stays a member without reaching PostgreSQL. Zero means 10 seconds.
+	Expiry time.Duration
+	// Log is told of outages and evictions. It may be nil.
+	Log *zap.Logger
+}
 
 // Folder is a handle on an open data folder, which no other process can open.
 type Folder struct {
 	// Records holds what must survive a power cut: each commit is synced.
 	Records *DB
 	// Audit holds runs and the audit log. Its commits survive the daemon's death, but a power cut
-	// may lose the latest.
+	// or a crash of PostgreSQL may lose the latest: see [DB.Synced].
 	Audit *DB
 	// Leases holds what calls are using now.
 	Leases *Leases
@@ -62,22 +80,36 @@ type Folder struct {
 	// Format is the folder's format version.
 	Format int
 
-	dir string
+	dir     string
+	options Options
+	// server is nil with SQLite.
+	server *postgres
 	// lock is nil in a handle from NewHandle.
 	lock *os.File
 }
 
 // Open locks the data folder, making it or bringing its format up to date if
 // need be. A folder that it refuses is left untouched.
-func Open(dir string) (*Folder, error) {
-	folder := &Folder{}
-	if err := folder.open(dir, embeddedSchema()); err != nil {
-		return nil, fmt.Errorf("data folder %s: %w", dir, errors.Join(disk.Classify(err), folder.Close()))
+func Open(ctx context.Context, options Options) (*Folder, error) {
+	return openWith(ctx, options, embeddedSchema())
+}
+
+func openWith(ctx context.Context, options Options, schema schema) (*Folder, error) {
+	folder, place := &Folder{options: options}, "data folder "+options.Dir
+	err := folder.prepare(options.Dir, schema)
+	if err == nil {
+		if err = folder.connect(ctx, nil, schema); options.Database != "" {
+			place = "store.database"
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", place, errors.Join(disk.Classify(err), folder.Close()))
 	}
 	return folder, nil
 }
 
-func (f *Folder) open(dir string, schema schema) error {
+// prepare locks the data folder, and makes all that is in it but the databases.
+func (f *Folder) prepare(dir string, schema schema) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
@@ -102,14 +134,7 @@ func (f *Folder) open(dir string, schema schema) error {
 			return err
 		}
 	}
-	leases, err := openLeaseDatabase()
-	if err != nil {
-		return err
-	}
 	f.dir, f.Collector = dir, blob.NewCollector(dir)
-	if err := f.connect(leases, schema); err != nil {
-		return err
-	}
 	f.Instance, err = ensureInstance(dir)
 	return err
 }
@@ -117,26 +142,74 @@ func (f *Folder) open(dir string, schema schema) error {
 // NewHandle returns a second handle on the folder, as a replica would have: it
 // has its own connections and leases. Close it before the first.
 func (f *Folder) NewHandle() (*Folder, error) {
-	other := &Folder{Instance: f.Instance, TempDir: f.TempDir, Format: f.Format, Collector: f.Collector, dir: f.dir}
-	if err := other.connect(f.Leases.writer, embeddedSchema()); err != nil {
+	other := &Folder{
+		Instance: f.Instance, TempDir: f.TempDir, Format: f.Format, Collector: f.Collector, dir: f.dir, options: f.options,
+	}
+	if err := other.connect(context.Background(), f, embeddedSchema()); err != nil {
 		return nil, errors.Join(err, other.Close())
 	}
 	return other, nil
 }
 
-func (f *Folder) connect(leases *writer, schema schema) (err error) {
-	f.Leases = newLeases(leases)
+// connect opens the databases and the blob stores. first is the handle that has the folder's lock,
+// or nil if that is this one.
+func (f *Folder) connect(ctx context.Context, first *Folder, schema schema) (err error) {
+	if f.options.Database != "" {
+		err = f.connectPostgres(ctx, schema)
+	} else {
+		err = f.connectSQLite(first, schema)
+	}
+	if err != nil {
+		return err
+	}
 	for name, store := range f.blobFolders() {
 		*store = blob.New(filepath.Join(f.dir, name), blobLeases{f.Leases, "blobs/" + name}, f.Collector)
 	}
+	return nil
+}
+
+func (f *Folder) connectSQLite(first *Folder, schema schema) (err error) {
+	if first != nil {
+		f.Leases = newLeases(first.Leases.DB)
+	} else if f.Leases, err = openLeasesInMemory(); err != nil {
+		return err
+	}
+	if err := f.Leases.joinForGood(); err != nil {
+		return err
+	}
 	onFull := f.Collector.NoteFull
-	f.Records, err = openDB(f.dir, recordsName, schema, onFull, "synchronous(FULL)", "secure_delete(ON)")
+	f.Records, err = openSQLite(f.dir, recordsName, schema, onFull, "synchronous(FULL)", "secure_delete(ON)")
 	if err != nil {
 		return err
 	}
 	// A checkpoint syncs audit.db, which is slow, so there is one only every few hundred runs.
-	f.Audit, err = openDB(f.dir, auditName, schema, onFull, "synchronous(NORMAL)", "wal_autocheckpoint(4000)")
+	f.Audit, err = openSQLite(f.dir, auditName, schema, onFull, "synchronous(NORMAL)", "wal_autocheckpoint(4000)")
 	return err
+}
+
+func (f *Folder) connectPostgres(ctx context.Context, schema schema) (err error) {
+	// Only the handle with the folder's lock knows that the folder's earlier user is dead.
+	instance := ""
+	if f.lock != nil {
+		instance = f.Instance
+	}
+	if f.server, err = openPostgres(ctx, f.options, instance, schema); err != nil {
+		return err
+	}
+	f.Records, f.Audit, f.Leases = f.server.records, f.server.audit, f.server.leases
+	return nil
+}
+
+// Shared reports whether the records are in PostgreSQL, where other replicas may be using them.
+func (f *Folder) Shared() bool { return f.server != nil }
+
+// LocalIP returns the address from which this host reaches PostgreSQL. It is loopback for a Unix
+// socket, and for SQLite.
+func (f *Folder) LocalIP() net.IP {
+	if f.Shared() && f.server.localIP != nil {
+		return f.server.localIP
+	}
+	return net.IPv4(127, 0, 0, 1)
 }
 
 func (f *Folder) blobFolders() map[string]**blob.Store {
@@ -195,21 +268,30 @@ func Instance(dir string) (string, error) {
 // than once.
 func (f *Folder) Close() error {
 	var err error
-	for _, db := range []*DB{f.Records, f.Audit} {
-		if db != nil {
-			err = errors.Join(err, db.close())
-		}
-	}
-	if f.Leases != nil {
-		f.Leases.releaseAll()
-	}
-	if f.Leases != nil && f.lock != nil {
-		err = errors.Join(err, f.Leases.close())
+	if f.Shared() {
+		f.server.close()
+	} else {
+		err = f.closeSQLite()
 	}
 	if f.lock != nil {
 		// A child between fork and exec shares the descriptor, so closing is not enough.
 		err = errors.Join(err, syscall.Flock(int(f.lock.Fd()), syscall.LOCK_UN), f.lock.Close())
 		f.lock = nil
+	}
+	return err
+}
+
+func (f *Folder) closeSQLite() (err error) {
+	for _, db := range []*DB{f.Records, f.Audit} {
+		if db != nil {
+			err = errors.Join(err, db.engine.(*sqliteFile).close())
+		}
+	}
+	if f.Leases != nil {
+		f.Leases.leave()
+	}
+	if f.Leases != nil && f.lock != nil {
+		err = errors.Join(err, f.Leases.engine.(sqliteMemory).close())
 	}
 	return err
 }

@@ -1,7 +1,6 @@
 package database
 
 import (
-	"database/sql"
 	"errors"
 	"io/fs"
 	"os"
@@ -26,7 +25,7 @@ func must(t *testing.T, err error) {
 
 func open(t *testing.T, dir string) *Folder {
 	t.Helper()
-	folder, err := Open(dir)
+	folder, err := Open(t.Context(), Options{Dir: dir})
 	must(t, err)
 	t.Cleanup(func() { must(t, folder.Close()) })
 	return folder
@@ -111,7 +110,7 @@ func TestRefusedFoldersAreUntouched(t *testing.T) {
 			test.prepare(t, dir)
 			must(t, os.WriteFile(filepath.Join(dir, tempName, "precious"), []byte("x"), 0o600))
 			before := fingerprint(t, dir)
-			if _, err := Open(dir); !errors.Is(err, test.want) {
+			if _, err := Open(t.Context(), Options{Dir: dir}); !errors.Is(err, test.want) {
 				t.Fatalf("got %v, want %v", err, test.want)
 			}
 			if !cmp.Equal(before, fingerprint(t, dir)) {
@@ -127,14 +126,7 @@ func TestMigrationsRunInOrderAndFailAsOne(t *testing.T) {
 		"schema/1/a.sql":     {Data: []byte("CREATE TABLE a (x); INSERT INTO a VALUES (1);")},
 		"schema/1/audit.sql": {Data: []byte("CREATE TABLE log (x);")},
 	}
-	reopen := func() (*Folder, error) {
-		folder := &Folder{}
-		err := folder.open(dir, schema{files})
-		if err != nil {
-			must(t, folder.Close())
-		}
-		return folder, err
-	}
+	reopen := func() (*Folder, error) { return openWith(t.Context(), Options{Dir: dir}, schema{files}) }
 	folder, err := reopen()
 	must(t, errors.Join(err, folder.Close()))
 
@@ -167,7 +159,7 @@ func TestDurabilitySettings(t *testing.T) {
 			return err
 		}))
 		if got != want {
-			t.Errorf("%s has %q, want %q", db.name, got, want)
+			t.Errorf("%s has %q, want %q", db.engine.(*sqliteFile).name, got, want)
 		}
 	}
 }
@@ -204,7 +196,7 @@ func TestSearchesStarveNeitherReadsNorCheckpoints(t *testing.T) {
 		finish := make(chan struct{})
 		for range 2 * maxReaders {
 			searches.Go(func() {
-				err := folder.Records.Search(t.Context(), func(*sql.Rows) error { <-finish; return nil }, "SELECT name FROM sqlite_schema")
+				err := folder.Records.Search(t.Context(), func(Rows) error { <-finish; return nil }, "SELECT name FROM sqlite_schema")
 				if err != nil {
 					t.Error(err)
 				}
@@ -215,7 +207,7 @@ func TestSearchesStarveNeitherReadsNorCheckpoints(t *testing.T) {
 		rows := count(t, folder.Records, "secrets")
 		close(finish)
 		searches.Wait()
-		if wal, err := os.Stat(folder.Records.path + "-wal"); err != nil || rows != 1 || wal.Size() > maxWALBytes {
+		if wal, err := os.Stat(filepath.Join(folder.dir, recordsName+"-wal")); err != nil || rows != 1 || wal.Size() > maxWALBytes {
 			t.Errorf("read %d rows; the WAL is %+v, %v", rows, wal, err)
 		}
 	})

@@ -20,7 +20,8 @@ var schemaFiles embed.FS
 
 // schema holds schema/N/*.sql: the statements that lead from format N-1 to N,
 // run in the order of their names. audit.sql is for audit.db, and the others
-// are for skilld.db. A released format's files never change.
+// are for skilld.db. schema/postgres/N/*.sql do the same for PostgreSQL, which
+// began at format 3. A released format's files never change.
 type schema struct{ fs.FS }
 
 func embeddedSchema() schema { return schema{schemaFiles} }
@@ -38,9 +39,9 @@ func (s schema) files(format int) []string {
 	return names
 }
 
-// migrate brings one database to the latest format in one transaction.
-func (s schema) migrate(db *DB) error {
-	return db.Write(context.Background(), func(tx *Tx) error {
+// migrate brings one SQLite file to the latest format in one transaction.
+func (s schema) migrate(db *sqliteFile) error {
+	return db.write(context.Background(), everything, func(tx *Tx) error {
 		var have int
 		if _, err := tx.Get([]any{&have}, "PRAGMA user_version"); err != nil {
 			return err

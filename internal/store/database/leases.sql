@@ -1,3 +1,10 @@
+-- The handles that are open.
+CREATE TABLE replicas (
+  id      TEXT PRIMARY KEY,
+  address TEXT NOT NULL,
+  joined  INTEGER NOT NULL -- Unix nanoseconds
+) STRICT;
+
 -- A lease is one or more rows. Of the leases that lock a resource, the one with the lowest id has it.
 CREATE TABLE leases (
   id       INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -1,6 +1,7 @@
 package database
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -11,8 +12,12 @@ import (
 // AnyWaiters sets no bound on a lock's waiters, for callers whose number is bounded elsewhere.
 const AnyWaiters = math.MaxInt
 
-// lockPollInterval is how soon a waiter sees that another handle has unlocked.
-const lockPollInterval = 100 * time.Millisecond
+// A waiter sees by a poll that another handle has unlocked. It polls most often when it is next in a
+// queue that moves.
+const (
+	minLockPoll = 5 * time.Millisecond
+	maxLockPoll = 250 * time.Millisecond
+)
 
 // ErrContended means that as many as allowed already wait for a lock.
 var ErrContended = errors.New("too many wait for a lock")
@@ -20,51 +25,88 @@ var ErrContended = errors.New("too many wait for a lock")
 // Lock takes a resource for the caller alone, after all who asked earlier on
 // any handle. With a maxWaiters of zero it never waits. Unlock may be called more than once.
 func (l *Leases) Lock(ctx context.Context, resource string, maxWaiters int) (unlock func(), err error) {
-	lease := l.New(resource)
-	var ahead int
-	err = l.Write(ctx, func(tx *Tx) error {
-		if _, err := tx.Get([]any{&ahead}, `SELECT count(*) FROM leases WHERE resource = ?`, resource); err != nil {
-			return err
+	return l.Share(ctx, resource, 1, maxWaiters)
+}
+
+// Share is Lock for a resource that so many may have at once.
+func (l *Leases) Share(ctx context.Context, resource string, slots, maxWaiters int) (release func(), err error) {
+	return l.queueFor(ctx, resource, slots, slots-1+min(maxWaiters, AnyWaiters-slots))
+}
+
+// Claim locks a resource that is free, and never waits. Either way it returns the id of the replica
+// that has it; release is nil unless this call took it.
+func (l *Leases) Claim(ctx context.Context, resource string) (holder string, release func(), err error) {
+	for {
+		if release, err = l.Lock(ctx, resource, 0); !errors.Is(err, ErrContended) {
+			return l.Owner, release, err
 		}
-		if ahead > maxWaiters {
-			return ErrContended
+		if replica, found, err := l.Holder(resource); found || err != nil {
+			return replica.ID, nil, err
 		}
-		lease.rows++
-		_, err := tx.Exec(`INSERT INTO leases (owner, lease, resource) VALUES (?, ?, ?)`,
-			l.Owner, lease.number, resource)
-		return err
-	})
-	if err != nil {
-		return nil, err
 	}
-	unlock = sync.OnceFunc(func() {
+}
+
+// queueFor joins a resource's queue unless more than maxAhead are in it, and waits until fewer than slots are ahead.
+func (l *Leases) queueFor(ctx context.Context, resource string, slots, maxAhead int) (release func(), err error) {
+	const (
+		others  = `(SELECT count(*) FROM leases WHERE resource = ?1 AND NOT (owner = ?2 AND lease = ?3))`
+		enqueue = `INSERT INTO leases (resource, owner, lease) SELECT ?1, ?2, ?3 WHERE ` + others + ` <= ?4
+			RETURNING id, ` + others
+	)
+	var (
+		lease  = l.New(resource)
+		id     int64
+		ahead  int
+		queued bool
+	)
+	if err = lease.countRow(); err == nil {
+		err = l.writeOne(ctx, scopeOf(resource), func(tx *Tx) (err error) {
+			queued, err = tx.Get([]any{&id, &ahead}, enqueue, resource, l.Owner, lease.number, maxAhead)
+			return err
+		})
+	}
+	if !queued || err != nil {
+		lease.forget()
+		return nil, cmp.Or(err, ErrContended)
+	}
+	release = sync.OnceFunc(func() {
 		lease.Release()
 		l.wake(resource)
 	})
-	if ahead > 0 {
-		if err := l.awaitFirst(ctx, lease); err != nil {
-			unlock()
+	if ahead >= slots {
+		if err := l.awaitSlot(ctx, lease, id, slots); err != nil {
+			release()
 			return nil, err
 		}
 	}
-	return unlock, nil
+	return release, nil
 }
 
-// awaitFirst waits until a lease is the oldest on its resource, and so has the lock.
-func (l *Leases) awaitFirst(ctx context.Context, lease *Lease) error {
-	poll := time.NewTicker(lockPollInterval)
-	defer poll.Stop()
-	for {
+// awaitSlot waits until fewer than slots leases on the resource are older than the row id.
+func (l *Leases) awaitSlot(ctx context.Context, lease *Lease, id int64, slots int) error {
+	var (
+		ahead, before int
+		moved         time.Time
+	)
+	for ; ; before = ahead {
 		unlocked := l.nextUnlock(lease.resource)
-		var first bool
-		_, err := l.get(&first, `SELECT owner = ? AND lease = ? FROM leases WHERE resource = ? ORDER BY id LIMIT 1`,
-			l.Owner, lease.number, lease.resource)
-		if first || err != nil {
-			return err
+		// The row's own place is read too, since it may have been evicted with all who were ahead.
+		found, err := l.Latest().Get([]any{&ahead},
+			`SELECT (SELECT count(*) FROM leases WHERE resource = ?1 AND id < ?2) FROM leases WHERE id = ?2 AND owner = ?3`,
+			lease.resource, id, l.Owner)
+		if !found || lease.Check() != nil {
+			return cmp.Or(err, errTermOver())
 		}
+		if ahead < slots {
+			return nil
+		}
+		if ahead != before {
+			moved = time.Now()
+		}
+		pause := max(time.Duration(ahead-slots+1)*minLockPoll, time.Since(moved)/4)
 		select {
 		case <-unlocked:
-		case <-poll.C:
+		case <-time.After(min(pause, maxLockPoll)):
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}

@@ -2,7 +2,6 @@ package database
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -13,15 +12,23 @@ import (
 	"github.com/skilld/skilld/internal/store/disk"
 )
 
-// Check returns a line for each fault in the structure of the two databases.
+// sqliteFiles returns the folder's database files, of which a replica has none.
+func (f *Folder) sqliteFiles() []*sqliteFile {
+	if f.Shared() {
+		return nil
+	}
+	return []*sqliteFile{f.Records.engine.(*sqliteFile), f.Audit.engine.(*sqliteFile)}
+}
+
+// Check returns a line for each fault in the structure of the two SQLite files. PostgreSQL checks its own.
 // The blob folders are checked by their owners, who know what is live.
 func (f *Folder) Check(ctx context.Context) ([]string, error) {
 	const query = `SELECT integrity_check FROM pragma_integrity_check WHERE integrity_check != 'ok'
 		UNION ALL SELECT DISTINCT 'rows of ' || "table" || ' refer to nothing in ' || parent
 		FROM pragma_foreign_key_check`
 	var problems []string
-	for _, db := range []*DB{f.Records, f.Audit} {
-		err := db.Each(ctx, func(rows *sql.Rows) error {
+	for _, db := range f.sqliteFiles() {
+		err := db.Each(ctx, func(rows Rows) error {
 			var problem string
 			err := rows.Scan(&problem)
 			problems = append(problems, db.name+": "+problem)
@@ -40,6 +47,9 @@ func (f *Folder) Check(ctx context.Context) ([]string, error) {
 // exist, and returns the blobs that it copied. The copy is itself a data
 // folder. A backup that fails is removed, and Open refuses one that was cut short.
 func (f *Folder) Backup(ctx context.Context, dir string) (blob.Usage, error) {
+	if f.Shared() {
+		return blob.Usage{}, fault.New(fault.Disabled, "the store is shared: back up the database and the bucket")
+	}
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return blob.Usage{}, err
@@ -66,7 +76,7 @@ func (f *Folder) copyTo(ctx context.Context, dir string) (total blob.Usage, err 
 		}
 		defer resume()
 	}
-	for _, db := range []*DB{f.Records, f.Audit} {
+	for _, db := range f.sqliteFiles() {
 		if err := db.snapshot(ctx, filepath.Join(dir, db.name)); err != nil {
 			return total, err
 		}
@@ -87,7 +97,7 @@ func (f *Folder) copyTo(ctx context.Context, dir string) (total blob.Usage, err 
 
 // snapshot copies the database to a file. It opens a connection of its own, since the readers may
 // not write any file, and the writer must stay free.
-func (d *DB) snapshot(ctx context.Context, target string) error {
+func (d *sqliteFile) snapshot(ctx context.Context, target string) error {
 	if err := os.WriteFile(target, nil, 0o600); err != nil {
 		return err
 	}

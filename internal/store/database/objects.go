@@ -2,7 +2,6 @@ package database
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"math/bits"
 	"slices"
@@ -58,8 +57,8 @@ func hashesOf(objects []blob.Object) []filetree.Hash {
 	return hashes
 }
 
-func scanObjects(visit func(blob.Object)) func(*sql.Rows) error {
-	return func(rows *sql.Rows) error {
+func scanObjects(visit func(blob.Object)) func(Rows) error {
+	return func(rows Rows) error {
 		var (
 			object blob.Object
 			hash   []byte

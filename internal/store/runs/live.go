@@ -2,7 +2,6 @@ package runs
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -10,16 +9,17 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/store/audit"
+	"github.com/skilld/skilld/internal/store/database"
 )
 
 // notEnded returns a tenant's runs that have not ended. They are live if their owner still has its
 // lease, and otherwise abandoned.
 func (s *Store) notEnded(ctx context.Context, tenant string) (live, abandoned []row, err error) {
-	err = s.db.Each(ctx, func(rows *sql.Rows) error {
+	err = s.db.Each(ctx, func(rows database.Rows) error {
 		var (
 			run     row
 			state   string
-			encoded sql.RawBytes
+			encoded []byte
 		)
 		if err := rows.Scan(&run.serial, &run.owner, &state, &encoded); err != nil {
 			return err

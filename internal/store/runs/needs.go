@@ -3,7 +3,6 @@ package runs
 import (
 	"context"
 	"crypto/sha256"
-	"database/sql"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -93,7 +92,7 @@ func countNeeds(tx *database.Tx, run *audit.Record, lacks []Lack) error {
 
 // Needs returns the needs of a tenant or of audit.AllTenants, in no order. With an id it returns that one.
 func (s *Store) Needs(ctx context.Context, tenant, id string) (needs []Need, err error) {
-	err = s.db.Search(ctx, func(rows *sql.Rows) error {
+	err = s.db.Search(ctx, func(rows database.Rows) error {
 		var (
 			n    Need
 			lack []byte
@@ -119,7 +118,7 @@ func (s *Store) Needs(ctx context.Context, tenant, id string) (needs []Need, err
 
 // DismissNeed removes a need of a tenant or of audit.AllTenants, and returns whose it was.
 func (s *Store) DismissNeed(ctx context.Context, tenant, id string) (owner string, err error) {
-	err = s.db.Write(ctx, func(tx *database.Tx) error {
+	err = s.db.WriteFor(ctx, tenant, func(tx *database.Tx) error {
 		found, err := tx.Get([]any{&owner}, `DELETE FROM needs WHERE id = ? AND ? IN (tenant, ?) RETURNING tenant`,
 			id, tenant, audit.AllTenants)
 		if err == nil && !found {

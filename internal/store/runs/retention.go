@@ -2,7 +2,6 @@ package runs
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"math"
@@ -93,7 +92,7 @@ func forgetReply(tx *database.Tx, tenant string, run int64) error {
 // ids that are past their age. A request id lasts as long as an audit record may.
 func (s *Store) Prune(ctx context.Context) error {
 	var tenants []string
-	err := s.db.Each(ctx, func(rows *sql.Rows) error {
+	err := s.db.Each(ctx, func(rows database.Rows) error {
 		var tenant string
 		err := rows.Scan(&tenant)
 		tenants = append(tenants, tenant)
@@ -115,7 +114,7 @@ func (s *Store) forgetOlder(ctx context.Context, tenant string, age time.Duratio
 ) (err error) {
 	before := time.Now().Add(-age).UnixNano()
 	for more := true; more && err == nil; {
-		err = s.db.Write(ctx, func(tx *database.Tx) (err error) {
+		err = s.db.WriteFor(ctx, tenant, func(tx *database.Tx) (err error) {
 			for i := 0; i < pruneStep && more && err == nil; i++ {
 				more, err = forgetOldest(tx, tenant, before)
 			}

@@ -81,6 +81,14 @@ type row struct {
 	details *Details
 }
 
+// dbFor waits for the disk only if a retry depends on the write.
+func (s *Store) dbFor(run audit.Record) *database.DB {
+	if run.RequestID != "" {
+		return s.db.Synced()
+	}
+	return s.db
+}
+
 func leaseName(id string) string { return "run/" + id }
 
 // Begin records that a run is queued, in a way that survives the daemon's death.
@@ -102,7 +110,7 @@ func (s *Store) Begin(ctx context.Context, attempt Attempt) (*Run, *Earlier, err
 
 	var earlier *Earlier
 	if err == nil {
-		err = s.db.Write(context.Background(), func(tx *database.Tx) (err error) {
+		err = s.dbFor(record).WriteFor(context.Background(), record.Tenant, func(tx *database.Tx) (err error) {
 			if earlier, err = findEarlier(tx, attempt); earlier != nil || err != nil {
 				return err
 			}
@@ -190,7 +198,7 @@ func (s *Store) end(run row, mayHaveStarted bool, reply []byte) error {
 	const inProgress = ` WHERE serial = ? AND id = ? AND owner = ?`
 	record := run.record
 	keepsRequestID := mayHaveStarted && record.RequestID != ""
-	return s.db.Write(context.Background(), func(tx *database.Tx) (err error) {
+	return s.dbFor(record).WriteFor(context.Background(), record.Tenant, func(tx *database.Tx) (err error) {
 		var ended int64
 		if keepsRequestID {
 			ended, err = tx.Exec(`UPDATE runs SET state = ?, owner = NULL, record = NULL`+inProgress,

@@ -2,7 +2,6 @@ package secret
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 
@@ -12,8 +11,8 @@ import (
 
 const selectRows = `SELECT tenant, name, key_id, value FROM secrets`
 
-func scanRows(visit func(row) error) func(*sql.Rows) error {
-	return func(rows *sql.Rows) error {
+func scanRows(visit func(row) error) func(database.Rows) error {
+	return func(rows database.Rows) error {
 		var r row
 		if err := rows.Scan(&r.tenant, &r.name, &r.keyID, &r.value); err != nil {
 			return err

@@ -8,7 +8,6 @@ package secret
 import (
 	"bytes"
 	"context"
-	"database/sql"
 	"fmt"
 	"regexp"
 	"time"
@@ -86,7 +85,7 @@ func (s *Store) Set(ctx context.Context, tenant, name string, value []byte) erro
 		return err
 	}
 	sealed := s.keys.Current.seal(tenant, name, value)
-	err := s.db.Write(ctx, func(tx *database.Tx) error {
+	err := s.db.WriteFor(ctx, tenant, func(tx *database.Tx) error {
 		const query = `SELECT count(*), coalesce(sum(length(value) - CASE key_id WHEN '' THEN 0 ELSE ? END), 0)
 			FROM secrets WHERE tenant = ? AND name != ?`
 		var others, size int
@@ -99,7 +98,8 @@ func (s *Store) Set(ctx context.Context, tenant, name string, value []byte) erro
 				"a tenant may have %d secrets, of %d bytes in all: remove some", maxSecrets, maxTenantBytes).
 				With("limit", "secrets")
 		}
-		_, err = tx.Exec(`REPLACE INTO secrets (tenant, name, key_id, value, updated) VALUES (?, ?, ?, ?, ?)`,
+		_, err = tx.Exec(`INSERT INTO secrets (tenant, name, key_id, value, updated) VALUES (?1, ?2, ?3, ?4, ?5)
+			ON CONFLICT (tenant, name) DO UPDATE SET key_id = ?3, value = ?4, updated = ?5`,
 			tenant, name, sealed.keyID, sealed.value, time.Now().UnixNano())
 		return err
 	})
@@ -129,7 +129,7 @@ func (s *Store) Remove(ctx context.Context, tenant, name string) error {
 // List returns a tenant's secrets by name.
 func (s *Store) List(ctx context.Context, tenant string) ([]Info, error) {
 	var infos []Info
-	err := s.db.Each(ctx, func(rows *sql.Rows) error {
+	err := s.db.Each(ctx, func(rows database.Rows) error {
 		var (
 			name    string
 			updated int64

@@ -5,7 +5,6 @@ package tenancy
 import (
 	"context"
 	"crypto/sha256"
-	"database/sql"
 	"errors"
 	"fmt"
 	"time"
@@ -81,7 +80,7 @@ func (s *Store) Read(ctx context.Context) (all Snapshot, err error) {
 		if all.Revision, err = revision.Get(tx, ""); err != nil {
 			return err
 		}
-		err = tx.Each(func(rows *sql.Rows) error {
+		err = tx.Each(func(rows database.Rows) error {
 			var t Tenant
 			var since int64
 			err := rows.Scan(&t.Name, &t.State, &t.Settings, &since)
@@ -92,7 +91,7 @@ func (s *Store) Read(ctx context.Context) (all Snapshot, err error) {
 		if err != nil {
 			return err
 		}
-		return tx.Each(func(rows *sql.Rows) error {
+		return tx.Each(func(rows database.Rows) error {
 			var g Grant
 			err := rows.Scan(&g.ID, &g.Tenant, &g.Settings)
 			all.Grants = append(all.Grants, g)

@@ -46,7 +46,7 @@ func (s *Store) commit(ctx context.Context, base record, limits Limits, edit edi
 		return Info{}, tooManyEntries()
 	}
 	next := record{tenant: tenant, name: name, bytes: after.Bytes(), entries: len(after), used: time.Now().UnixNano()}
-	err = s.db.Write(ctx, func(tx *database.Tx) error {
+	err = s.db.WriteFor(ctx, tenant, func(tx *database.Tx) error {
 		if err := next.replace(tx, old); err != nil {
 			return err
 		}
@@ -86,14 +86,17 @@ func (r *record) replace(tx *database.Tx, old record) error {
 }
 
 func writeEntries(tx *database.Tx, id int64, change delta) error {
-	err := database.ExecEach(tx, `DELETE FROM workspace_entries WHERE workspace = ? AND path = ?`,
+	// PostgreSQL cannot index the longest paths, so its key has their hashes.
+	key, ofPath := tx.Dialect("path", "path_key"), tx.Dialect("?", "path_key(?)")
+	err := database.ExecEach(tx, `DELETE FROM workspace_entries WHERE workspace = ? AND `+key+` = `+ofPath,
 		change.deleted, func(name string) []any { return []any{id, name} })
 	if err != nil {
 		return err
 	}
 	return database.ExecEach(tx,
-		`REPLACE INTO workspace_entries (workspace, path, kind, mode, size, hash, target, modified)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
+		`INSERT INTO workspace_entries (workspace, path, kind, mode, size, hash, target, modified)
+		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (workspace, `+key+`)
+		DO UPDATE SET kind = ?3, mode = ?4, size = ?5, hash = ?6, target = ?7, modified = ?8`,
 		change.set, func(entry filetree.Entry) []any {
 			var hash any
 			if entry.Kind == filetree.File {
@@ -106,7 +109,7 @@ func writeEntries(tx *database.Tx, id int64, change delta) error {
 // remove deletes a workspace's record. The caller has the lock.
 func (s *Store) remove(ctx context.Context, tenant, name string) error {
 	var old record
-	err := s.db.Write(ctx, func(tx *database.Tx) (err error) {
+	err := s.db.WriteFor(ctx, tenant, func(tx *database.Tx) (err error) {
 		if old, err = find(tx, tenant, name); old.id == 0 {
 			return err
 		}

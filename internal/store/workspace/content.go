@@ -3,7 +3,6 @@ package workspace
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"fmt"
 	"maps"
 	"slices"
@@ -68,7 +67,7 @@ func (c *contentCache) reloadIfStale(tx *database.Tx, tenant string) error {
 		return err
 	}
 	items := map[contentKey]cachedContent{}
-	err = tx.Each(func(rows *sql.Rows) error {
+	err = tx.Each(func(rows database.Rows) error {
 		var (
 			user   string
 			hash   storedHash
@@ -201,7 +200,7 @@ func (s *Store) changeContents(ctx context.Context, tenant string, plan contentP
 			gone     []contentKey
 			revision int64
 		)
-		err := s.db.Write(ctx, func(tx *database.Tx) (err error) {
+		err := s.db.WriteFor(ctx, tenant, func(tx *database.Tx) (err error) {
 			if err := cache.reloadIfStale(tx, tenant); err != nil {
 				return err
 			}
@@ -232,7 +231,8 @@ func writeContents(
 	if err != nil {
 		return 0, err
 	}
-	err = database.ExecEach(tx, `REPLACE INTO contents (tenant, end_user, hash, size, used) VALUES (?, ?, ?, ?, ?)`,
+	err = database.ExecEach(tx, `INSERT INTO contents (tenant, end_user, hash, size, used) VALUES (?1, ?2, ?3, ?4, ?5)
+		ON CONFLICT (tenant, end_user, hash) DO UPDATE SET size = ?4, used = ?5`,
 		slices.Collect(maps.Keys(set)),
 		func(key contentKey) []any { return []any{tenant, key.user, key.hash[:], set[key].size, set[key].used} })
 	if err != nil {

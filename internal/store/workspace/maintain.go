@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -32,7 +31,7 @@ func (s *Store) Collect(ctx context.Context, idleExpiry func(tenant string) time
 
 func (s *Store) expireWorkspaces(ctx context.Context, idleExpiry func(string) time.Duration) error {
 	var due []record
-	err := s.db.Each(ctx, func(rows *sql.Rows) error {
+	err := s.db.Each(ctx, func(rows database.Rows) error {
 		var found record
 		err := rows.Scan(found.targets()...)
 		if expiry := idleExpiry(found.tenant); expiry > 0 && time.Since(time.Unix(0, found.used)) > expiry {
@@ -59,7 +58,7 @@ func (s *Store) expire(ctx context.Context, tenant, name string, expiry time.Dur
 	if found.id == 0 || expiry == 0 {
 		return err
 	}
-	if used, err := s.lastUse(ctx, found); err != nil || time.Since(used) <= expiry {
+	if used, err := s.lastUse(found); err != nil || time.Since(used) <= expiry {
 		return err
 	}
 	return s.remove(ctx, tenant, name)
@@ -93,7 +92,7 @@ func (s *Store) expireContents(ctx context.Context) error {
 
 func (s *Store) live(ctx context.Context) blob.Live {
 	return func(keep func(filetree.Hash)) error {
-		return s.db.Each(ctx, func(rows *sql.Rows) error {
+		return s.db.Each(ctx, func(rows database.Rows) error {
 			var hash storedHash
 			err := rows.Scan(&hash)
 			keep(hash.Hash)
@@ -105,7 +104,7 @@ func (s *Store) live(ctx context.Context) blob.Live {
 // lines returns a query's one column of text.
 func (s *Store) lines(ctx context.Context, query string) ([]string, error) {
 	var lines []string
-	err := s.db.Each(ctx, func(rows *sql.Rows) error {
+	err := s.db.Each(ctx, func(rows database.Rows) error {
 		var line string
 		err := rows.Scan(&line)
 		lines = append(lines, line)
@@ -129,12 +128,12 @@ func (s *Store) Verify(ctx context.Context) ([]string, error) {
 			UNION ALL SELECT tenant, 'workspace_bytes', bytes FROM workspaces
 			UNION ALL SELECT tenant, 'workspace_entries', entries FROM workspaces
 			UNION ALL SELECT tenant, name, -value FROM counters WHERE name LIKE 'workspace%'
-		) GROUP BY tenant, name HAVING sum(value) != 0`)
+		) AS totals GROUP BY tenant, name HAVING sum(value) != 0`)
 	if err != nil || len(report.Bad) == 0 {
 		return problems, err
 	}
 	cached := map[string][]contentKey{}
-	err = s.db.Each(ctx, func(rows *sql.Rows) error {
+	err = s.db.Each(ctx, func(rows database.Rows) error {
 		var (
 			tenant, user, name, path string
 			hash                     storedHash

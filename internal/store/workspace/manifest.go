@@ -3,8 +3,9 @@ package workspace
 import (
 	"container/list"
 	"context"
-	"database/sql"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/skilld/skilld/internal/filetree"
@@ -51,7 +52,7 @@ func (s *Store) load(ctx context.Context, tenant, name string) (record, filetree
 
 func readEntries(tx *database.Tx, of record) (filetree.Manifest, error) {
 	manifest := make(filetree.Manifest, 0, of.entries)
-	err := tx.Each(func(rows *sql.Rows) error {
+	err := tx.Each(func(rows database.Rows) error {
 		var (
 			entry filetree.Entry
 			hash  storedHash
@@ -61,7 +62,8 @@ func readEntries(tx *database.Tx, of record) (filetree.Manifest, error) {
 		manifest = append(manifest, entry)
 		return err
 	}, `SELECT path, kind, mode, size, hash, target, modified FROM workspace_entries
-		WHERE workspace = ? ORDER BY path`, of.id)
+		WHERE workspace = ?`, of.id)
+	slices.SortFunc(manifest, func(a, b filetree.Entry) int { return strings.Compare(a.Path, b.Path) })
 	return manifest, err
 }
 

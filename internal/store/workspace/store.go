@@ -12,7 +12,6 @@ package workspace
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"sync"
 	"time"
@@ -102,7 +101,7 @@ func (s *Store) List(ctx context.Context, tenant string) ([]Info, error) {
 		return nil, err
 	}
 	var infos []Info
-	err = s.db.Each(ctx, func(rows *sql.Rows) error {
+	err = s.db.Each(ctx, func(rows database.Rows) error {
 		var found record
 		err := rows.Scan(found.targets()...)
 		found.used = max(found.used, uses[found.name])

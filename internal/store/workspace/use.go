@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"github.com/skilld/skilld/internal/store/database"
@@ -28,8 +27,7 @@ func (s *Store) noteUse(ctx context.Context, used *record) {
 	used.used = now
 }
 
-// forgetUse deletes a removed workspace's time of last use. It can fail only if the leases'
-// database has closed.
+// forgetUse deletes a removed workspace's time of last use. One that stays does no harm.
 func (s *Store) forgetUse(removed record) {
 	_, _ = s.leases.Exec(context.Background(), `DELETE FROM workspace_uses WHERE tenant = ? AND name = ?`,
 		removed.tenant, removed.name)
@@ -39,25 +37,20 @@ func (s *Store) forgetUse(removed record) {
 // folder was opened.
 func (s *Store) lastUses(ctx context.Context, tenant string) (map[string]int64, error) {
 	uses := map[string]int64{}
-	return uses, s.leases.Write(ctx, func(tx *database.Tx) error {
-		return tx.Each(func(rows *sql.Rows) error {
-			var (
-				name string
-				used int64
-			)
-			err := rows.Scan(&name, &used)
-			uses[name] = used
-			return err
-		}, `SELECT name, used FROM workspace_uses WHERE tenant = ?`, tenant)
-	})
+	return uses, s.leases.Each(ctx, func(rows database.Rows) error {
+		var (
+			name string
+			used int64
+		)
+		err := rows.Scan(&name, &used)
+		uses[name] = used
+		return err
+	}, `SELECT name, used FROM workspace_uses WHERE tenant = ?`, tenant)
 }
 
-func (s *Store) lastUse(ctx context.Context, of record) (time.Time, error) {
+func (s *Store) lastUse(of record) (time.Time, error) {
 	var exact int64
-	err := s.leases.Write(ctx, func(tx *database.Tx) error {
-		const query = `SELECT used FROM workspace_uses WHERE tenant = ? AND name = ?`
-		_, err := tx.Get([]any{&exact}, query, of.tenant, of.name)
-		return err
-	})
+	_, err := s.leases.Latest().Get([]any{&exact},
+		`SELECT used FROM workspace_uses WHERE tenant = ? AND name = ?`, of.tenant, of.name)
 	return time.Unix(0, max(exact, of.used)), err
 }

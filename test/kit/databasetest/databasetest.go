@@ -15,7 +15,13 @@ import (
 // a restart, close it and open the same dir again.
 func Open(t testing.TB, dir string) *database.Folder {
 	t.Helper()
-	folder, err := database.Open(dir)
+	return OpenWith(t, database.Options{Dir: dir})
+}
+
+// OpenWith is Open for any store.
+func OpenWith(t testing.TB, options database.Options) *database.Folder {
+	t.Helper()
+	folder, err := database.Open(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)
 	}

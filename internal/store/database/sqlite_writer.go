@@ -22,8 +22,8 @@ type writer struct {
 	pool       *sql.DB
 	conn       *sql.Conn
 	statements statements
-	// inUse is a lock on conn. As a channel, it lets a waiter give up.
-	inUse chan struct{}
+	// inUse is a lock on conn.
+	inUse turns
 	// onFull is called when a write found no room.
 	onFull func()
 }
@@ -41,14 +41,14 @@ func openWriter(path string, onFull func(), pragmas ...string) (*writer, error) 
 		pool:       pool,
 		conn:       conn,
 		statements: statements{on: conn},
-		inUse:      make(chan struct{}, 1),
+		inUse:      make(turns, 1),
 		onFull:     onFull,
 	}, nil
 }
 
 func (w *writer) close() error {
 	w.inUse <- struct{}{}
-	defer func() { <-w.inUse }()
+	defer w.inUse.giveBack()
 	err := w.statements.close()
 	if closeErr := w.conn.Close(); !errors.Is(closeErr, sql.ErrConnDone) {
 		err = errors.Join(err, closeErr)
@@ -59,26 +59,19 @@ func (w *writer) close() error {
 // use waits for the connection and calls work with it. Outside a transaction, each statement
 // commits by itself.
 func (w *writer) use(ctx context.Context, work func(*Tx) error) error {
-	if err := context.Cause(ctx); err != nil {
+	if err := w.inUse.take(ctx); err != nil {
 		return err
 	}
-	select {
-	case w.inUse <- struct{}{}:
-		defer func() { <-w.inUse }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	err := classify(work(&Tx{ctx: context.Background(), prepare: w.statements.prepare}))
+	defer w.inUse.giveBack()
+	err := classify(work(&Tx{&sqliteConn{context.Background(), w.statements.prepare}}))
 	if errors.Is(err, fault.DiskFull) {
 		w.onFull()
 	}
 	return err
 }
 
-// Write runs change in a transaction, and commits it unless change fails. No
-// other write of any handle comes between its statements, so change must be
-// quick and must write only through tx.
-func (w *writer) Write(ctx context.Context, change func(tx *Tx) error) error {
+// write ignores the scope: SQLite has one writer at a time.
+func (w *writer) write(ctx context.Context, _ scope, change func(tx *Tx) error) error {
 	return w.use(ctx, func(tx *Tx) (err error) {
 		if err := begin(tx); err != nil {
 			return err
@@ -109,11 +102,6 @@ func begin(tx *Tx) (err error) {
 	return err
 }
 
-// Exec commits one statement, whose text must be a constant, and returns how many rows it changed.
-func (w *writer) Exec(ctx context.Context, statement string, args ...any) (changed int64, err error) {
-	err = w.use(ctx, func(tx *Tx) error {
-		changed, err = tx.Exec(statement, args...)
-		return err
-	})
-	return changed, err
+func (w *writer) writeOne(ctx context.Context, _ scope, statement func(*Tx) error) error {
+	return w.use(ctx, statement)
 }
