@@ -31,6 +31,7 @@ import (
 	"github.com/skilld/skilld/internal/store/objectstore"
 	"github.com/skilld/skilld/internal/store/runs"
 	"github.com/skilld/skilld/internal/store/secret"
+	"github.com/skilld/skilld/internal/store/signin"
 	"github.com/skilld/skilld/internal/store/tenancy"
 	"github.com/skilld/skilld/internal/store/workspace"
 	"github.com/skilld/skilld/internal/team"
@@ -66,6 +67,7 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 		Image:     cmp.Or(settings.Image, images.Runtime),
 		Queue:     admission.New(d.capacity(settings), settings.Policy.Tenants()),
 		Tokens:    auth.New(d.folder),
+		SignIns:   signin.New(d.folder),
 		Issuers:   d.openIssuers(),
 		Host:      d,
 		Health:    d.health,

@@ -3,7 +3,7 @@
 //
 // command.go is the program, and daemon.go its start, reload and stop.
 // assemble.go builds the parts, with backend.go, init.go, issuers.go and packages.go.
-// listen.go, tls.go, mcp.go and telemetry.go open the listeners. status.go,
+// listen.go, tls.go, mcp.go, console.go and telemetry.go open the listeners. status.go,
 // maintain.go and memory.go are the work that goes on in the background.
 package daemon
 
@@ -88,6 +88,7 @@ type Daemon struct {
 	servers     []*grpc.Server
 	addresses   []config.Address
 	mcp         mcpListener
+	console     consoleListener
 	failed      chan error
 
 	// exclusive lets one verification, collection or backup use the disk at a time.
@@ -192,6 +193,7 @@ func (d *Daemon) Stop(ctx context.Context) (err error) {
 
 // close ends the calls, then the background work, and then the parts that both use.
 func (d *Daemon) close() error {
+	d.console.close()
 	d.mcp.close()
 	var stopping sync.WaitGroup
 	for _, server := range d.servers {

@@ -30,6 +30,10 @@ func (d *Daemon) listen() error {
 	if err != nil {
 		return err
 	}
+	// This comes first, since a call may ask for a link to it.
+	if err := d.listenConsole(tlsConfig); err != nil {
+		return err
+	}
 	for _, address := range addresses {
 		listener, err := bind(address)
 		if err != nil {

@@ -16,6 +16,7 @@ var layers = [][]string{
 	{"cmd", "examples", "test"},
 	{"internal/daemon", "internal/cli"},
 	{"internal/daemon/config", "internal/team", "internal/api/grpcapi"},
+	{"internal/api/console"},
 	{"internal/api/mcpapi", "internal/api/toolapi", "toolkit", "internal/cli/localdir", "internal/cli/lockfile"},
 	{"client", "internal/api/filestream", "internal/api/codec", "gen"},
 	{"internal/run/runner"},

@@ -403,6 +403,96 @@ func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
 	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{6}
 }
 
+type CreateConsoleLinkRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateConsoleLinkRequest) Reset() {
+	*x = CreateConsoleLinkRequest{}
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateConsoleLinkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateConsoleLinkRequest) ProtoMessage() {}
+
+func (x *CreateConsoleLinkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateConsoleLinkRequest.ProtoReflect.Descriptor instead.
+func (*CreateConsoleLinkRequest) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{7}
+}
+
+type CreateConsoleLinkResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It works once. Until then, keep it as secret as a token.
+	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	// When it stops working, if it has not been used.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateConsoleLinkResponse) Reset() {
+	*x = CreateConsoleLinkResponse{}
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateConsoleLinkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateConsoleLinkResponse) ProtoMessage() {}
+
+func (x *CreateConsoleLinkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateConsoleLinkResponse.ProtoReflect.Descriptor instead.
+func (*CreateConsoleLinkResponse) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *CreateConsoleLinkResponse) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *CreateConsoleLinkResponse) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
 type SetSecretRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The environment variable under which a granted skill gets it.
@@ -414,7 +504,7 @@ type SetSecretRequest struct {
 
 func (x *SetSecretRequest) Reset() {
 	*x = SetSecretRequest{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[7]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -426,7 +516,7 @@ func (x *SetSecretRequest) String() string {
 func (*SetSecretRequest) ProtoMessage() {}
 
 func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[7]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -439,7 +529,7 @@ func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSecretRequest.ProtoReflect.Descriptor instead.
 func (*SetSecretRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{7}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SetSecretRequest) GetName() string {
@@ -464,7 +554,7 @@ type SetSecretResponse struct {
 
 func (x *SetSecretResponse) Reset() {
 	*x = SetSecretResponse{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[8]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -476,7 +566,7 @@ func (x *SetSecretResponse) String() string {
 func (*SetSecretResponse) ProtoMessage() {}
 
 func (x *SetSecretResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[8]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -489,7 +579,7 @@ func (x *SetSecretResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSecretResponse.ProtoReflect.Descriptor instead.
 func (*SetSecretResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{8}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{10}
 }
 
 type ListSecretsRequest struct {
@@ -500,7 +590,7 @@ type ListSecretsRequest struct {
 
 func (x *ListSecretsRequest) Reset() {
 	*x = ListSecretsRequest{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[9]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -512,7 +602,7 @@ func (x *ListSecretsRequest) String() string {
 func (*ListSecretsRequest) ProtoMessage() {}
 
 func (x *ListSecretsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[9]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -525,7 +615,7 @@ func (x *ListSecretsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSecretsRequest.ProtoReflect.Descriptor instead.
 func (*ListSecretsRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{9}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{11}
 }
 
 type ListSecretsResponse struct {
@@ -537,7 +627,7 @@ type ListSecretsResponse struct {
 
 func (x *ListSecretsResponse) Reset() {
 	*x = ListSecretsResponse{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[10]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -549,7 +639,7 @@ func (x *ListSecretsResponse) String() string {
 func (*ListSecretsResponse) ProtoMessage() {}
 
 func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[10]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -562,7 +652,7 @@ func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSecretsResponse.ProtoReflect.Descriptor instead.
 func (*ListSecretsResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{10}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListSecretsResponse) GetSecrets() []*SecretInfo {
@@ -582,7 +672,7 @@ type SecretInfo struct {
 
 func (x *SecretInfo) Reset() {
 	*x = SecretInfo{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[11]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -594,7 +684,7 @@ func (x *SecretInfo) String() string {
 func (*SecretInfo) ProtoMessage() {}
 
 func (x *SecretInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[11]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -607,7 +697,7 @@ func (x *SecretInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SecretInfo.ProtoReflect.Descriptor instead.
 func (*SecretInfo) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{11}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SecretInfo) GetName() string {
@@ -633,7 +723,7 @@ type RemoveSecretRequest struct {
 
 func (x *RemoveSecretRequest) Reset() {
 	*x = RemoveSecretRequest{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[12]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -645,7 +735,7 @@ func (x *RemoveSecretRequest) String() string {
 func (*RemoveSecretRequest) ProtoMessage() {}
 
 func (x *RemoveSecretRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[12]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -658,7 +748,7 @@ func (x *RemoveSecretRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveSecretRequest.ProtoReflect.Descriptor instead.
 func (*RemoveSecretRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{12}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RemoveSecretRequest) GetName() string {
@@ -676,7 +766,7 @@ type RemoveSecretResponse struct {
 
 func (x *RemoveSecretResponse) Reset() {
 	*x = RemoveSecretResponse{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[13]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -688,7 +778,7 @@ func (x *RemoveSecretResponse) String() string {
 func (*RemoveSecretResponse) ProtoMessage() {}
 
 func (x *RemoveSecretResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[13]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -701,7 +791,7 @@ func (x *RemoveSecretResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveSecretResponse.ProtoReflect.Descriptor instead.
 func (*RemoveSecretResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{13}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{15}
 }
 
 type ListReviewsRequest struct {
@@ -715,7 +805,7 @@ type ListReviewsRequest struct {
 
 func (x *ListReviewsRequest) Reset() {
 	*x = ListReviewsRequest{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[14]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +817,7 @@ func (x *ListReviewsRequest) String() string {
 func (*ListReviewsRequest) ProtoMessage() {}
 
 func (x *ListReviewsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[14]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +830,7 @@ func (x *ListReviewsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReviewsRequest.ProtoReflect.Descriptor instead.
 func (*ListReviewsRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{14}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListReviewsRequest) GetPageSize() int32 {
@@ -769,7 +859,7 @@ type ListReviewsResponse struct {
 
 func (x *ListReviewsResponse) Reset() {
 	*x = ListReviewsResponse{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[15]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -781,7 +871,7 @@ func (x *ListReviewsResponse) String() string {
 func (*ListReviewsResponse) ProtoMessage() {}
 
 func (x *ListReviewsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[15]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -794,7 +884,7 @@ func (x *ListReviewsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReviewsResponse.ProtoReflect.Descriptor instead.
 func (*ListReviewsResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{15}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListReviewsResponse) GetReviews() []*Review {
@@ -821,7 +911,7 @@ type Review struct {
 
 func (x *Review) Reset() {
 	*x = Review{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[16]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +923,7 @@ func (x *Review) String() string {
 func (*Review) ProtoMessage() {}
 
 func (x *Review) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[16]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +936,7 @@ func (x *Review) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Review.ProtoReflect.Descriptor instead.
 func (*Review) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{16}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Review) GetTenant() string {
@@ -872,7 +962,7 @@ type DiffReviewRequest struct {
 
 func (x *DiffReviewRequest) Reset() {
 	*x = DiffReviewRequest{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[17]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -884,7 +974,7 @@ func (x *DiffReviewRequest) String() string {
 func (*DiffReviewRequest) ProtoMessage() {}
 
 func (x *DiffReviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[17]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -897,7 +987,7 @@ func (x *DiffReviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffReviewRequest.ProtoReflect.Descriptor instead.
 func (*DiffReviewRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{17}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DiffReviewRequest) GetSkill() string {
@@ -922,7 +1012,7 @@ type DiffReviewResponse struct {
 
 func (x *DiffReviewResponse) Reset() {
 	*x = DiffReviewResponse{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[18]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +1024,7 @@ func (x *DiffReviewResponse) String() string {
 func (*DiffReviewResponse) ProtoMessage() {}
 
 func (x *DiffReviewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[18]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1037,7 @@ func (x *DiffReviewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffReviewResponse.ProtoReflect.Descriptor instead.
 func (*DiffReviewResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{18}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DiffReviewResponse) GetSkill() *Skill {
@@ -993,7 +1083,7 @@ type FileDiff struct {
 
 func (x *FileDiff) Reset() {
 	*x = FileDiff{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[19]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1095,7 @@ func (x *FileDiff) String() string {
 func (*FileDiff) ProtoMessage() {}
 
 func (x *FileDiff) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[19]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1108,7 @@ func (x *FileDiff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileDiff.ProtoReflect.Descriptor instead.
 func (*FileDiff) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{19}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *FileDiff) GetPath() string {
@@ -1060,7 +1150,7 @@ type ApproveSkillRequest struct {
 
 func (x *ApproveSkillRequest) Reset() {
 	*x = ApproveSkillRequest{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[20]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1072,7 +1162,7 @@ func (x *ApproveSkillRequest) String() string {
 func (*ApproveSkillRequest) ProtoMessage() {}
 
 func (x *ApproveSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[20]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1085,7 +1175,7 @@ func (x *ApproveSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApproveSkillRequest.ProtoReflect.Descriptor instead.
 func (*ApproveSkillRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{20}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ApproveSkillRequest) GetSkill() string {
@@ -1111,7 +1201,7 @@ type ApproveSkillResponse struct {
 
 func (x *ApproveSkillResponse) Reset() {
 	*x = ApproveSkillResponse{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[21]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1123,7 +1213,7 @@ func (x *ApproveSkillResponse) String() string {
 func (*ApproveSkillResponse) ProtoMessage() {}
 
 func (x *ApproveSkillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[21]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1226,7 @@ func (x *ApproveSkillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApproveSkillResponse.ProtoReflect.Descriptor instead.
 func (*ApproveSkillResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{21}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ApproveSkillResponse) GetSkill() *Skill {
@@ -1157,7 +1247,7 @@ type RejectSkillRequest struct {
 
 func (x *RejectSkillRequest) Reset() {
 	*x = RejectSkillRequest{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[22]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1169,7 +1259,7 @@ func (x *RejectSkillRequest) String() string {
 func (*RejectSkillRequest) ProtoMessage() {}
 
 func (x *RejectSkillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[22]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1182,7 +1272,7 @@ func (x *RejectSkillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RejectSkillRequest.ProtoReflect.Descriptor instead.
 func (*RejectSkillRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{22}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RejectSkillRequest) GetSkill() string {
@@ -1207,7 +1297,7 @@ type RejectSkillResponse struct {
 
 func (x *RejectSkillResponse) Reset() {
 	*x = RejectSkillResponse{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[23]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1309,7 @@ func (x *RejectSkillResponse) String() string {
 func (*RejectSkillResponse) ProtoMessage() {}
 
 func (x *RejectSkillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[23]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1232,7 +1322,7 @@ func (x *RejectSkillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RejectSkillResponse.ProtoReflect.Descriptor instead.
 func (*RejectSkillResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{23}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{25}
 }
 
 type VerifyStoreRequest struct {
@@ -1243,7 +1333,7 @@ type VerifyStoreRequest struct {
 
 func (x *VerifyStoreRequest) Reset() {
 	*x = VerifyStoreRequest{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[24]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1255,7 +1345,7 @@ func (x *VerifyStoreRequest) String() string {
 func (*VerifyStoreRequest) ProtoMessage() {}
 
 func (x *VerifyStoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[24]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1268,7 +1358,7 @@ func (x *VerifyStoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyStoreRequest.ProtoReflect.Descriptor instead.
 func (*VerifyStoreRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{24}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{26}
 }
 
 type VerifyStoreResponse struct {
@@ -1281,7 +1371,7 @@ type VerifyStoreResponse struct {
 
 func (x *VerifyStoreResponse) Reset() {
 	*x = VerifyStoreResponse{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[25]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1383,7 @@ func (x *VerifyStoreResponse) String() string {
 func (*VerifyStoreResponse) ProtoMessage() {}
 
 func (x *VerifyStoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[25]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1396,7 @@ func (x *VerifyStoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyStoreResponse.ProtoReflect.Descriptor instead.
 func (*VerifyStoreResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{25}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *VerifyStoreResponse) GetProblems() []string {
@@ -1324,7 +1414,7 @@ type CollectGarbageRequest struct {
 
 func (x *CollectGarbageRequest) Reset() {
 	*x = CollectGarbageRequest{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[26]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1336,7 +1426,7 @@ func (x *CollectGarbageRequest) String() string {
 func (*CollectGarbageRequest) ProtoMessage() {}
 
 func (x *CollectGarbageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[26]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1349,7 +1439,7 @@ func (x *CollectGarbageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectGarbageRequest.ProtoReflect.Descriptor instead.
 func (*CollectGarbageRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{26}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{28}
 }
 
 type CollectGarbageResponse struct {
@@ -1361,7 +1451,7 @@ type CollectGarbageResponse struct {
 
 func (x *CollectGarbageResponse) Reset() {
 	*x = CollectGarbageResponse{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[27]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1373,7 +1463,7 @@ func (x *CollectGarbageResponse) String() string {
 func (*CollectGarbageResponse) ProtoMessage() {}
 
 func (x *CollectGarbageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[27]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1386,7 +1476,7 @@ func (x *CollectGarbageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectGarbageResponse.ProtoReflect.Descriptor instead.
 func (*CollectGarbageResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{27}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CollectGarbageResponse) GetFreedBytes() int64 {
@@ -1404,7 +1494,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[28]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1416,7 +1506,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[28]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1429,7 +1519,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{28}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{30}
 }
 
 type BackupResponse struct {
@@ -1441,7 +1531,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[29]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1453,7 +1543,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_admin_service_proto_msgTypes[29]
+	mi := &file_skilld_v1_admin_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1466,7 +1556,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{29}
+	return file_skilld_v1_admin_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *BackupResponse) GetData() []byte {
@@ -1505,7 +1595,12 @@ const file_skilld_v1_admin_service_proto_rawDesc = "" +
 	"\x06tokens\x18\x01 \x03(\v2\x14.skilld.v1.TokenInfoR\x06tokens\"$\n" +
 	"\x12RevokeTokenRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x15\n" +
-	"\x13RevokeTokenResponse\"<\n" +
+	"\x13RevokeTokenResponse\"\x1a\n" +
+	"\x18CreateConsoleLinkRequest\"j\n" +
+	"\x19CreateConsoleLinkResponse\x12\x10\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x12;\n" +
+	"\vexpire_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"<\n" +
 	"\x10SetSecretRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"\x13\n" +
@@ -1561,12 +1656,13 @@ const file_skilld_v1_admin_service_proto_rawDesc = "" +
 	"freedBytes\"\x0f\n" +
 	"\rBackupRequest\"$\n" +
 	"\x0eBackupResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data2\xfa\a\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data2\xda\b\n" +
 	"\fAdminService\x12L\n" +
 	"\vCreateToken\x12\x1d.skilld.v1.CreateTokenRequest\x1a\x1e.skilld.v1.CreateTokenResponse\x12I\n" +
 	"\n" +
 	"ListTokens\x12\x1c.skilld.v1.ListTokensRequest\x1a\x1d.skilld.v1.ListTokensResponse\x12L\n" +
-	"\vRevokeToken\x12\x1d.skilld.v1.RevokeTokenRequest\x1a\x1e.skilld.v1.RevokeTokenResponse\x12F\n" +
+	"\vRevokeToken\x12\x1d.skilld.v1.RevokeTokenRequest\x1a\x1e.skilld.v1.RevokeTokenResponse\x12^\n" +
+	"\x11CreateConsoleLink\x12#.skilld.v1.CreateConsoleLinkRequest\x1a$.skilld.v1.CreateConsoleLinkResponse\x12F\n" +
 	"\tSetSecret\x12\x1b.skilld.v1.SetSecretRequest\x1a\x1c.skilld.v1.SetSecretResponse\x12L\n" +
 	"\vListSecrets\x12\x1d.skilld.v1.ListSecretsRequest\x1a\x1e.skilld.v1.ListSecretsResponse\x12O\n" +
 	"\fRemoveSecret\x12\x1e.skilld.v1.RemoveSecretRequest\x1a\x1f.skilld.v1.RemoveSecretResponse\x12L\n" +
@@ -1591,87 +1687,92 @@ func file_skilld_v1_admin_service_proto_rawDescGZIP() []byte {
 	return file_skilld_v1_admin_service_proto_rawDescData
 }
 
-var file_skilld_v1_admin_service_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_skilld_v1_admin_service_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_skilld_v1_admin_service_proto_goTypes = []any{
-	(*TokenInfo)(nil),              // 0: skilld.v1.TokenInfo
-	(*CreateTokenRequest)(nil),     // 1: skilld.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),    // 2: skilld.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),      // 3: skilld.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),     // 4: skilld.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),     // 5: skilld.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),    // 6: skilld.v1.RevokeTokenResponse
-	(*SetSecretRequest)(nil),       // 7: skilld.v1.SetSecretRequest
-	(*SetSecretResponse)(nil),      // 8: skilld.v1.SetSecretResponse
-	(*ListSecretsRequest)(nil),     // 9: skilld.v1.ListSecretsRequest
-	(*ListSecretsResponse)(nil),    // 10: skilld.v1.ListSecretsResponse
-	(*SecretInfo)(nil),             // 11: skilld.v1.SecretInfo
-	(*RemoveSecretRequest)(nil),    // 12: skilld.v1.RemoveSecretRequest
-	(*RemoveSecretResponse)(nil),   // 13: skilld.v1.RemoveSecretResponse
-	(*ListReviewsRequest)(nil),     // 14: skilld.v1.ListReviewsRequest
-	(*ListReviewsResponse)(nil),    // 15: skilld.v1.ListReviewsResponse
-	(*Review)(nil),                 // 16: skilld.v1.Review
-	(*DiffReviewRequest)(nil),      // 17: skilld.v1.DiffReviewRequest
-	(*DiffReviewResponse)(nil),     // 18: skilld.v1.DiffReviewResponse
-	(*FileDiff)(nil),               // 19: skilld.v1.FileDiff
-	(*ApproveSkillRequest)(nil),    // 20: skilld.v1.ApproveSkillRequest
-	(*ApproveSkillResponse)(nil),   // 21: skilld.v1.ApproveSkillResponse
-	(*RejectSkillRequest)(nil),     // 22: skilld.v1.RejectSkillRequest
-	(*RejectSkillResponse)(nil),    // 23: skilld.v1.RejectSkillResponse
-	(*VerifyStoreRequest)(nil),     // 24: skilld.v1.VerifyStoreRequest
-	(*VerifyStoreResponse)(nil),    // 25: skilld.v1.VerifyStoreResponse
-	(*CollectGarbageRequest)(nil),  // 26: skilld.v1.CollectGarbageRequest
-	(*CollectGarbageResponse)(nil), // 27: skilld.v1.CollectGarbageResponse
-	(*BackupRequest)(nil),          // 28: skilld.v1.BackupRequest
-	(*BackupResponse)(nil),         // 29: skilld.v1.BackupResponse
-	(*timestamppb.Timestamp)(nil),  // 30: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 31: google.protobuf.Duration
-	(*Skill)(nil),                  // 32: skilld.v1.Skill
+	(*TokenInfo)(nil),                 // 0: skilld.v1.TokenInfo
+	(*CreateTokenRequest)(nil),        // 1: skilld.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),       // 2: skilld.v1.CreateTokenResponse
+	(*ListTokensRequest)(nil),         // 3: skilld.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),        // 4: skilld.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),        // 5: skilld.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),       // 6: skilld.v1.RevokeTokenResponse
+	(*CreateConsoleLinkRequest)(nil),  // 7: skilld.v1.CreateConsoleLinkRequest
+	(*CreateConsoleLinkResponse)(nil), // 8: skilld.v1.CreateConsoleLinkResponse
+	(*SetSecretRequest)(nil),          // 9: skilld.v1.SetSecretRequest
+	(*SetSecretResponse)(nil),         // 10: skilld.v1.SetSecretResponse
+	(*ListSecretsRequest)(nil),        // 11: skilld.v1.ListSecretsRequest
+	(*ListSecretsResponse)(nil),       // 12: skilld.v1.ListSecretsResponse
+	(*SecretInfo)(nil),                // 13: skilld.v1.SecretInfo
+	(*RemoveSecretRequest)(nil),       // 14: skilld.v1.RemoveSecretRequest
+	(*RemoveSecretResponse)(nil),      // 15: skilld.v1.RemoveSecretResponse
+	(*ListReviewsRequest)(nil),        // 16: skilld.v1.ListReviewsRequest
+	(*ListReviewsResponse)(nil),       // 17: skilld.v1.ListReviewsResponse
+	(*Review)(nil),                    // 18: skilld.v1.Review
+	(*DiffReviewRequest)(nil),         // 19: skilld.v1.DiffReviewRequest
+	(*DiffReviewResponse)(nil),        // 20: skilld.v1.DiffReviewResponse
+	(*FileDiff)(nil),                  // 21: skilld.v1.FileDiff
+	(*ApproveSkillRequest)(nil),       // 22: skilld.v1.ApproveSkillRequest
+	(*ApproveSkillResponse)(nil),      // 23: skilld.v1.ApproveSkillResponse
+	(*RejectSkillRequest)(nil),        // 24: skilld.v1.RejectSkillRequest
+	(*RejectSkillResponse)(nil),       // 25: skilld.v1.RejectSkillResponse
+	(*VerifyStoreRequest)(nil),        // 26: skilld.v1.VerifyStoreRequest
+	(*VerifyStoreResponse)(nil),       // 27: skilld.v1.VerifyStoreResponse
+	(*CollectGarbageRequest)(nil),     // 28: skilld.v1.CollectGarbageRequest
+	(*CollectGarbageResponse)(nil),    // 29: skilld.v1.CollectGarbageResponse
+	(*BackupRequest)(nil),             // 30: skilld.v1.BackupRequest
+	(*BackupResponse)(nil),            // 31: skilld.v1.BackupResponse
+	(*timestamppb.Timestamp)(nil),     // 32: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),       // 33: google.protobuf.Duration
+	(*Skill)(nil),                     // 34: skilld.v1.Skill
 }
 var file_skilld_v1_admin_service_proto_depIdxs = []int32{
-	30, // 0: skilld.v1.TokenInfo.create_time:type_name -> google.protobuf.Timestamp
-	30, // 1: skilld.v1.TokenInfo.expire_time:type_name -> google.protobuf.Timestamp
-	31, // 2: skilld.v1.CreateTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	32, // 0: skilld.v1.TokenInfo.create_time:type_name -> google.protobuf.Timestamp
+	32, // 1: skilld.v1.TokenInfo.expire_time:type_name -> google.protobuf.Timestamp
+	33, // 2: skilld.v1.CreateTokenRequest.lifetime:type_name -> google.protobuf.Duration
 	0,  // 3: skilld.v1.CreateTokenResponse.info:type_name -> skilld.v1.TokenInfo
 	0,  // 4: skilld.v1.ListTokensResponse.tokens:type_name -> skilld.v1.TokenInfo
-	11, // 5: skilld.v1.ListSecretsResponse.secrets:type_name -> skilld.v1.SecretInfo
-	30, // 6: skilld.v1.SecretInfo.update_time:type_name -> google.protobuf.Timestamp
-	16, // 7: skilld.v1.ListReviewsResponse.reviews:type_name -> skilld.v1.Review
-	32, // 8: skilld.v1.Review.skill:type_name -> skilld.v1.Skill
-	32, // 9: skilld.v1.DiffReviewResponse.skill:type_name -> skilld.v1.Skill
-	32, // 10: skilld.v1.DiffReviewResponse.current:type_name -> skilld.v1.Skill
-	19, // 11: skilld.v1.DiffReviewResponse.files:type_name -> skilld.v1.FileDiff
-	32, // 12: skilld.v1.ApproveSkillResponse.skill:type_name -> skilld.v1.Skill
-	1,  // 13: skilld.v1.AdminService.CreateToken:input_type -> skilld.v1.CreateTokenRequest
-	3,  // 14: skilld.v1.AdminService.ListTokens:input_type -> skilld.v1.ListTokensRequest
-	5,  // 15: skilld.v1.AdminService.RevokeToken:input_type -> skilld.v1.RevokeTokenRequest
-	7,  // 16: skilld.v1.AdminService.SetSecret:input_type -> skilld.v1.SetSecretRequest
-	9,  // 17: skilld.v1.AdminService.ListSecrets:input_type -> skilld.v1.ListSecretsRequest
-	12, // 18: skilld.v1.AdminService.RemoveSecret:input_type -> skilld.v1.RemoveSecretRequest
-	14, // 19: skilld.v1.AdminService.ListReviews:input_type -> skilld.v1.ListReviewsRequest
-	17, // 20: skilld.v1.AdminService.DiffReview:input_type -> skilld.v1.DiffReviewRequest
-	20, // 21: skilld.v1.AdminService.ApproveSkill:input_type -> skilld.v1.ApproveSkillRequest
-	22, // 22: skilld.v1.AdminService.RejectSkill:input_type -> skilld.v1.RejectSkillRequest
-	24, // 23: skilld.v1.AdminService.VerifyStore:input_type -> skilld.v1.VerifyStoreRequest
-	26, // 24: skilld.v1.AdminService.CollectGarbage:input_type -> skilld.v1.CollectGarbageRequest
-	28, // 25: skilld.v1.AdminService.Backup:input_type -> skilld.v1.BackupRequest
-	2,  // 26: skilld.v1.AdminService.CreateToken:output_type -> skilld.v1.CreateTokenResponse
-	4,  // 27: skilld.v1.AdminService.ListTokens:output_type -> skilld.v1.ListTokensResponse
-	6,  // 28: skilld.v1.AdminService.RevokeToken:output_type -> skilld.v1.RevokeTokenResponse
-	8,  // 29: skilld.v1.AdminService.SetSecret:output_type -> skilld.v1.SetSecretResponse
-	10, // 30: skilld.v1.AdminService.ListSecrets:output_type -> skilld.v1.ListSecretsResponse
-	13, // 31: skilld.v1.AdminService.RemoveSecret:output_type -> skilld.v1.RemoveSecretResponse
-	15, // 32: skilld.v1.AdminService.ListReviews:output_type -> skilld.v1.ListReviewsResponse
-	18, // 33: skilld.v1.AdminService.DiffReview:output_type -> skilld.v1.DiffReviewResponse
-	21, // 34: skilld.v1.AdminService.ApproveSkill:output_type -> skilld.v1.ApproveSkillResponse
-	23, // 35: skilld.v1.AdminService.RejectSkill:output_type -> skilld.v1.RejectSkillResponse
-	25, // 36: skilld.v1.AdminService.VerifyStore:output_type -> skilld.v1.VerifyStoreResponse
-	27, // 37: skilld.v1.AdminService.CollectGarbage:output_type -> skilld.v1.CollectGarbageResponse
-	29, // 38: skilld.v1.AdminService.Backup:output_type -> skilld.v1.BackupResponse
-	26, // [26:39] is the sub-list for method output_type
-	13, // [13:26] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	32, // 5: skilld.v1.CreateConsoleLinkResponse.expire_time:type_name -> google.protobuf.Timestamp
+	13, // 6: skilld.v1.ListSecretsResponse.secrets:type_name -> skilld.v1.SecretInfo
+	32, // 7: skilld.v1.SecretInfo.update_time:type_name -> google.protobuf.Timestamp
+	18, // 8: skilld.v1.ListReviewsResponse.reviews:type_name -> skilld.v1.Review
+	34, // 9: skilld.v1.Review.skill:type_name -> skilld.v1.Skill
+	34, // 10: skilld.v1.DiffReviewResponse.skill:type_name -> skilld.v1.Skill
+	34, // 11: skilld.v1.DiffReviewResponse.current:type_name -> skilld.v1.Skill
+	21, // 12: skilld.v1.DiffReviewResponse.files:type_name -> skilld.v1.FileDiff
+	34, // 13: skilld.v1.ApproveSkillResponse.skill:type_name -> skilld.v1.Skill
+	1,  // 14: skilld.v1.AdminService.CreateToken:input_type -> skilld.v1.CreateTokenRequest
+	3,  // 15: skilld.v1.AdminService.ListTokens:input_type -> skilld.v1.ListTokensRequest
+	5,  // 16: skilld.v1.AdminService.RevokeToken:input_type -> skilld.v1.RevokeTokenRequest
+	7,  // 17: skilld.v1.AdminService.CreateConsoleLink:input_type -> skilld.v1.CreateConsoleLinkRequest
+	9,  // 18: skilld.v1.AdminService.SetSecret:input_type -> skilld.v1.SetSecretRequest
+	11, // 19: skilld.v1.AdminService.ListSecrets:input_type -> skilld.v1.ListSecretsRequest
+	14, // 20: skilld.v1.AdminService.RemoveSecret:input_type -> skilld.v1.RemoveSecretRequest
+	16, // 21: skilld.v1.AdminService.ListReviews:input_type -> skilld.v1.ListReviewsRequest
+	19, // 22: skilld.v1.AdminService.DiffReview:input_type -> skilld.v1.DiffReviewRequest
+	22, // 23: skilld.v1.AdminService.ApproveSkill:input_type -> skilld.v1.ApproveSkillRequest
+	24, // 24: skilld.v1.AdminService.RejectSkill:input_type -> skilld.v1.RejectSkillRequest
+	26, // 25: skilld.v1.AdminService.VerifyStore:input_type -> skilld.v1.VerifyStoreRequest
+	28, // 26: skilld.v1.AdminService.CollectGarbage:input_type -> skilld.v1.CollectGarbageRequest
+	30, // 27: skilld.v1.AdminService.Backup:input_type -> skilld.v1.BackupRequest
+	2,  // 28: skilld.v1.AdminService.CreateToken:output_type -> skilld.v1.CreateTokenResponse
+	4,  // 29: skilld.v1.AdminService.ListTokens:output_type -> skilld.v1.ListTokensResponse
+	6,  // 30: skilld.v1.AdminService.RevokeToken:output_type -> skilld.v1.RevokeTokenResponse
+	8,  // 31: skilld.v1.AdminService.CreateConsoleLink:output_type -> skilld.v1.CreateConsoleLinkResponse
+	10, // 32: skilld.v1.AdminService.SetSecret:output_type -> skilld.v1.SetSecretResponse
+	12, // 33: skilld.v1.AdminService.ListSecrets:output_type -> skilld.v1.ListSecretsResponse
+	15, // 34: skilld.v1.AdminService.RemoveSecret:output_type -> skilld.v1.RemoveSecretResponse
+	17, // 35: skilld.v1.AdminService.ListReviews:output_type -> skilld.v1.ListReviewsResponse
+	20, // 36: skilld.v1.AdminService.DiffReview:output_type -> skilld.v1.DiffReviewResponse
+	23, // 37: skilld.v1.AdminService.ApproveSkill:output_type -> skilld.v1.ApproveSkillResponse
+	25, // 38: skilld.v1.AdminService.RejectSkill:output_type -> skilld.v1.RejectSkillResponse
+	27, // 39: skilld.v1.AdminService.VerifyStore:output_type -> skilld.v1.VerifyStoreResponse
+	29, // 40: skilld.v1.AdminService.CollectGarbage:output_type -> skilld.v1.CollectGarbageResponse
+	31, // 41: skilld.v1.AdminService.Backup:output_type -> skilld.v1.BackupResponse
+	28, // [28:42] is the sub-list for method output_type
+	14, // [14:28] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_skilld_v1_admin_service_proto_init() }
@@ -1687,7 +1788,7 @@ func file_skilld_v1_admin_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skilld_v1_admin_service_proto_rawDesc), len(file_skilld_v1_admin_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   30,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

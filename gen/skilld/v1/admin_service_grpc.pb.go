@@ -19,19 +19,20 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AdminService_CreateToken_FullMethodName    = "/skilld.v1.AdminService/CreateToken"
-	AdminService_ListTokens_FullMethodName     = "/skilld.v1.AdminService/ListTokens"
-	AdminService_RevokeToken_FullMethodName    = "/skilld.v1.AdminService/RevokeToken"
-	AdminService_SetSecret_FullMethodName      = "/skilld.v1.AdminService/SetSecret"
-	AdminService_ListSecrets_FullMethodName    = "/skilld.v1.AdminService/ListSecrets"
-	AdminService_RemoveSecret_FullMethodName   = "/skilld.v1.AdminService/RemoveSecret"
-	AdminService_ListReviews_FullMethodName    = "/skilld.v1.AdminService/ListReviews"
-	AdminService_DiffReview_FullMethodName     = "/skilld.v1.AdminService/DiffReview"
-	AdminService_ApproveSkill_FullMethodName   = "/skilld.v1.AdminService/ApproveSkill"
-	AdminService_RejectSkill_FullMethodName    = "/skilld.v1.AdminService/RejectSkill"
-	AdminService_VerifyStore_FullMethodName    = "/skilld.v1.AdminService/VerifyStore"
-	AdminService_CollectGarbage_FullMethodName = "/skilld.v1.AdminService/CollectGarbage"
-	AdminService_Backup_FullMethodName         = "/skilld.v1.AdminService/Backup"
+	AdminService_CreateToken_FullMethodName       = "/skilld.v1.AdminService/CreateToken"
+	AdminService_ListTokens_FullMethodName        = "/skilld.v1.AdminService/ListTokens"
+	AdminService_RevokeToken_FullMethodName       = "/skilld.v1.AdminService/RevokeToken"
+	AdminService_CreateConsoleLink_FullMethodName = "/skilld.v1.AdminService/CreateConsoleLink"
+	AdminService_SetSecret_FullMethodName         = "/skilld.v1.AdminService/SetSecret"
+	AdminService_ListSecrets_FullMethodName       = "/skilld.v1.AdminService/ListSecrets"
+	AdminService_RemoveSecret_FullMethodName      = "/skilld.v1.AdminService/RemoveSecret"
+	AdminService_ListReviews_FullMethodName       = "/skilld.v1.AdminService/ListReviews"
+	AdminService_DiffReview_FullMethodName        = "/skilld.v1.AdminService/DiffReview"
+	AdminService_ApproveSkill_FullMethodName      = "/skilld.v1.AdminService/ApproveSkill"
+	AdminService_RejectSkill_FullMethodName       = "/skilld.v1.AdminService/RejectSkill"
+	AdminService_VerifyStore_FullMethodName       = "/skilld.v1.AdminService/VerifyStore"
+	AdminService_CollectGarbage_FullMethodName    = "/skilld.v1.AdminService/CollectGarbage"
+	AdminService_Backup_FullMethodName            = "/skilld.v1.AdminService/Backup"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -51,6 +52,10 @@ type AdminServiceClient interface {
 	// Revokes a token at once, ending its calls in progress. Scope: admin.
 	// Reasons: TOKEN_NOT_FOUND.
 	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error)
+	// Makes a link that signs one browser in to the console, as the caller. The
+	// sign-in presents the caller's own credentials at each call, and so ends with
+	// them. Each call makes another. Scope: read. Reasons: DISABLED.
+	CreateConsoleLink(ctx context.Context, in *CreateConsoleLinkRequest, opts ...grpc.CallOption) (*CreateConsoleLinkResponse, error)
 	// Sets one of the tenant's secrets. No call reads it back. Scope: admin.
 	// Reasons: TOO_LARGE, QUOTA_EXCEEDED.
 	SetSecret(ctx context.Context, in *SetSecretRequest, opts ...grpc.CallOption) (*SetSecretResponse, error)
@@ -111,6 +116,16 @@ func (c *adminServiceClient) RevokeToken(ctx context.Context, in *RevokeTokenReq
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RevokeTokenResponse)
 	err := c.cc.Invoke(ctx, AdminService_RevokeToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) CreateConsoleLink(ctx context.Context, in *CreateConsoleLinkRequest, opts ...grpc.CallOption) (*CreateConsoleLinkResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateConsoleLinkResponse)
+	err := c.cc.Invoke(ctx, AdminService_CreateConsoleLink_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -243,6 +258,10 @@ type AdminServiceServer interface {
 	// Revokes a token at once, ending its calls in progress. Scope: admin.
 	// Reasons: TOKEN_NOT_FOUND.
 	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
+	// Makes a link that signs one browser in to the console, as the caller. The
+	// sign-in presents the caller's own credentials at each call, and so ends with
+	// them. Each call makes another. Scope: read. Reasons: DISABLED.
+	CreateConsoleLink(context.Context, *CreateConsoleLinkRequest) (*CreateConsoleLinkResponse, error)
 	// Sets one of the tenant's secrets. No call reads it back. Scope: admin.
 	// Reasons: TOO_LARGE, QUOTA_EXCEEDED.
 	SetSecret(context.Context, *SetSecretRequest) (*SetSecretResponse, error)
@@ -287,6 +306,9 @@ func (UnimplementedAdminServiceServer) ListTokens(context.Context, *ListTokensRe
 }
 func (UnimplementedAdminServiceServer) RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RevokeToken not implemented")
+}
+func (UnimplementedAdminServiceServer) CreateConsoleLink(context.Context, *CreateConsoleLinkRequest) (*CreateConsoleLinkResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateConsoleLink not implemented")
 }
 func (UnimplementedAdminServiceServer) SetSecret(context.Context, *SetSecretRequest) (*SetSecretResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetSecret not implemented")
@@ -389,6 +411,24 @@ func _AdminService_RevokeToken_Handler(srv interface{}, ctx context.Context, dec
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServiceServer).RevokeToken(ctx, req.(*RevokeTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_CreateConsoleLink_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateConsoleLinkRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).CreateConsoleLink(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_CreateConsoleLink_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).CreateConsoleLink(ctx, req.(*CreateConsoleLinkRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -584,6 +624,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RevokeToken",
 			Handler:    _AdminService_RevokeToken_Handler,
+		},
+		{
+			MethodName: "CreateConsoleLink",
+			Handler:    _AdminService_CreateConsoleLink_Handler,
 		},
 		{
 			MethodName: "SetSecret",

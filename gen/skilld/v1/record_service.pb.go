@@ -114,7 +114,9 @@ type Record struct {
 	RequestId       string               `protobuf:"bytes,19,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	Detail          string               `protobuf:"bytes,20,opt,name=detail,proto3" json:"detail,omitempty"`
 	// The user to whom the caller was confined, if any.
-	User          string `protobuf:"bytes,21,opt,name=user,proto3" json:"user,omitempty"`
+	User string `protobuf:"bytes,21,opt,name=user,proto3" json:"user,omitempty"`
+	// The session that a run was in, if any.
+	Session       string `protobuf:"bytes,22,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -296,6 +298,13 @@ func (x *Record) GetUser() string {
 	return ""
 }
 
+func (x *Record) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
 // Each filter that is set must match.
 type ListRecordsRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -307,9 +316,13 @@ type ListRecordsRequest struct {
 	// Only the runs that wait or run now, on one page.
 	Live bool `protobuf:"varint,6,opt,name=live,proto3" json:"live,omitempty"`
 	// Default: 200. At most 1,000. A page may be shorter than asked.
-	PageSize      int32   `protobuf:"varint,7,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string  `protobuf:"bytes,8,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	User          *string `protobuf:"bytes,9,opt,name=user,proto3,oneof" json:"user,omitempty"`
+	PageSize  int32   `protobuf:"varint,7,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string  `protobuf:"bytes,8,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	User      *string `protobuf:"bytes,9,opt,name=user,proto3,oneof" json:"user,omitempty"`
+	// Only the runs in sessions of this name. Each user has names of its own.
+	Session string `protobuf:"bytes,10,opt,name=session,proto3" json:"session,omitempty"`
+	// Only the runs that ended in any way but by exiting with 0.
+	Failed        bool `protobuf:"varint,11,opt,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -405,6 +418,20 @@ func (x *ListRecordsRequest) GetUser() string {
 		return *x.User
 	}
 	return ""
+}
+
+func (x *ListRecordsRequest) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+func (x *ListRecordsRequest) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
 }
 
 type ListRecordsResponse struct {
@@ -1070,11 +1097,260 @@ func (x *TenantUsage) GetStoredBytes() int64 {
 	return 0
 }
 
+type GetActivityRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How far back to go. Default: 24 hours. At most 90 days.
+	Period        *durationpb.Duration `protobuf:"bytes,1,opt,name=period,proto3" json:"period,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetActivityRequest) Reset() {
+	*x = GetActivityRequest{}
+	mi := &file_skilld_v1_record_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetActivityRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetActivityRequest) ProtoMessage() {}
+
+func (x *GetActivityRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_record_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetActivityRequest.ProtoReflect.Descriptor instead.
+func (*GetActivityRequest) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *GetActivityRequest) GetPeriod() *durationpb.Duration {
+	if x != nil {
+		return x.Period
+	}
+	return nil
+}
+
+type GetActivityResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the first step began. The last step holds the present.
+	Start *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
+	// A minute for a period of up to 2 hours, 30 minutes up to 60 hours, 3 hours
+	// up to 15 days, and otherwise 12 hours.
+	Step *durationpb.Duration `protobuf:"bytes,2,opt,name=step,proto3" json:"step,omitempty"`
+	// The tenants that had runs, the busiest first. At most 100.
+	Tenants []*Activity `protobuf:"bytes,3,rep,name=tenants,proto3" json:"tenants,omitempty"`
+	// All tenants together, those past the 100 too.
+	All           *Activity `protobuf:"bytes,4,opt,name=all,proto3" json:"all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetActivityResponse) Reset() {
+	*x = GetActivityResponse{}
+	mi := &file_skilld_v1_record_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetActivityResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetActivityResponse) ProtoMessage() {}
+
+func (x *GetActivityResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_record_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetActivityResponse.ProtoReflect.Descriptor instead.
+func (*GetActivityResponse) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *GetActivityResponse) GetStart() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *GetActivityResponse) GetStep() *durationpb.Duration {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+func (x *GetActivityResponse) GetTenants() []*Activity {
+	if x != nil {
+		return x.Tenants
+	}
+	return nil
+}
+
+func (x *GetActivityResponse) GetAll() *Activity {
+	if x != nil {
+		return x.All
+	}
+	return nil
+}
+
+type Activity struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// One for each step, oldest first. A run counts in the step in which it began.
+	Points        []*ActivityPoint `protobuf:"bytes,2,rep,name=points,proto3" json:"points,omitempty"`
+	Total         *ActivityPoint   `protobuf:"bytes,3,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Activity) Reset() {
+	*x = Activity{}
+	mi := &file_skilld_v1_record_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Activity) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Activity) ProtoMessage() {}
+
+func (x *Activity) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_record_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Activity.ProtoReflect.Descriptor instead.
+func (*Activity) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Activity) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *Activity) GetPoints() []*ActivityPoint {
+	if x != nil {
+		return x.Points
+	}
+	return nil
+}
+
+func (x *Activity) GetTotal() *ActivityPoint {
+	if x != nil {
+		return x.Total
+	}
+	return nil
+}
+
+type ActivityPoint struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Runs  int64                  `protobuf:"varint,1,opt,name=runs,proto3" json:"runs,omitempty"`
+	// The runs that ended in any way but by exiting with 0.
+	Failures int64 `protobuf:"varint,2,opt,name=failures,proto3" json:"failures,omitempty"`
+	// Of the runs' durations, to within a tenth. Unset if there were no runs.
+	Median        *durationpb.Duration `protobuf:"bytes,3,opt,name=median,proto3" json:"median,omitempty"`
+	P95           *durationpb.Duration `protobuf:"bytes,4,opt,name=p95,proto3" json:"p95,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActivityPoint) Reset() {
+	*x = ActivityPoint{}
+	mi := &file_skilld_v1_record_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActivityPoint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActivityPoint) ProtoMessage() {}
+
+func (x *ActivityPoint) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_record_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActivityPoint.ProtoReflect.Descriptor instead.
+func (*ActivityPoint) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_record_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ActivityPoint) GetRuns() int64 {
+	if x != nil {
+		return x.Runs
+	}
+	return 0
+}
+
+func (x *ActivityPoint) GetFailures() int64 {
+	if x != nil {
+		return x.Failures
+	}
+	return 0
+}
+
+func (x *ActivityPoint) GetMedian() *durationpb.Duration {
+	if x != nil {
+		return x.Median
+	}
+	return nil
+}
+
+func (x *ActivityPoint) GetP95() *durationpb.Duration {
+	if x != nil {
+		return x.P95
+	}
+	return nil
+}
+
 var File_skilld_v1_record_service_proto protoreflect.FileDescriptor
 
 const file_skilld_v1_record_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eskilld/v1/record_service.proto\x12\tskilld.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13skilld/v1/run.proto\"\x98\x05\n" +
+	"\x1eskilld/v1/record_service.proto\x12\tskilld.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13skilld/v1/run.proto\"\xb2\x05\n" +
 	"\x06Record\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x15.skilld.v1.RecordKindR\x04kind\x12.\n" +
@@ -1098,7 +1374,8 @@ const file_skilld_v1_record_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x13 \x01(\tR\trequestId\x12\x16\n" +
 	"\x06detail\x18\x14 \x01(\tR\x06detail\x12\x12\n" +
-	"\x04user\x18\x15 \x01(\tR\x04user\"\xc5\x02\n" +
+	"\x04user\x18\x15 \x01(\tR\x04user\x12\x18\n" +
+	"\asession\x18\x16 \x01(\tR\asession\"\xf7\x02\n" +
 	"\x12ListRecordsRequest\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.skilld.v1.RecordKindR\x04kind\x12\x14\n" +
 	"\x05skill\x18\x02 \x01(\tR\x05skill\x12\x18\n" +
@@ -1109,7 +1386,10 @@ const file_skilld_v1_record_service_proto_rawDesc = "" +
 	"\tpage_size\x18\a \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\b \x01(\tR\tpageToken\x12\x17\n" +
-	"\x04user\x18\t \x01(\tH\x00R\x04user\x88\x01\x01B\a\n" +
+	"\x04user\x18\t \x01(\tH\x00R\x04user\x88\x01\x01\x12\x18\n" +
+	"\asession\x18\n" +
+	" \x01(\tR\asession\x12\x16\n" +
+	"\x06failed\x18\v \x01(\bR\x06failedB\a\n" +
 	"\x05_user\"j\n" +
 	"\x13ListRecordsResponse\x12+\n" +
 	"\arecords\x18\x01 \x03(\v2\x11.skilld.v1.RecordR\arecords\x12&\n" +
@@ -1158,7 +1438,23 @@ const file_skilld_v1_record_service_proto_rawDesc = "" +
 	"\brun_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\arunTime\x124\n" +
 	"\bcpu_time\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\x12*\n" +
 	"\x11peak_memory_bytes\x18\a \x01(\x03R\x0fpeakMemoryBytes\x12!\n" +
-	"\fstored_bytes\x18\b \x01(\x03R\vstoredBytes*\xa3\x01\n" +
+	"\fstored_bytes\x18\b \x01(\x03R\vstoredBytes\"G\n" +
+	"\x12GetActivityRequest\x121\n" +
+	"\x06period\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x06period\"\xcc\x01\n" +
+	"\x13GetActivityResponse\x120\n" +
+	"\x05start\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05start\x12-\n" +
+	"\x04step\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04step\x12-\n" +
+	"\atenants\x18\x03 \x03(\v2\x13.skilld.v1.ActivityR\atenants\x12%\n" +
+	"\x03all\x18\x04 \x01(\v2\x13.skilld.v1.ActivityR\x03all\"\x84\x01\n" +
+	"\bActivity\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x120\n" +
+	"\x06points\x18\x02 \x03(\v2\x18.skilld.v1.ActivityPointR\x06points\x12.\n" +
+	"\x05total\x18\x03 \x01(\v2\x18.skilld.v1.ActivityPointR\x05total\"\x9f\x01\n" +
+	"\rActivityPoint\x12\x12\n" +
+	"\x04runs\x18\x01 \x01(\x03R\x04runs\x12\x1a\n" +
+	"\bfailures\x18\x02 \x01(\x03R\bfailures\x121\n" +
+	"\x06median\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06median\x12+\n" +
+	"\x03p95\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03p95*\xa3\x01\n" +
 	"\n" +
 	"RecordKind\x12\x1b\n" +
 	"\x17RECORD_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
@@ -1166,13 +1462,14 @@ const file_skilld_v1_record_service_proto_rawDesc = "" +
 	"\x13RECORD_KIND_INSTALL\x10\x02\x12\x17\n" +
 	"\x13RECORD_KIND_REFUSAL\x10\x03\x12\x15\n" +
 	"\x11RECORD_KIND_ADMIN\x10\x04\x12\x1a\n" +
-	"\x16RECORD_KIND_CREDENTIAL\x10\x052\xff\x02\n" +
+	"\x16RECORD_KIND_CREDENTIAL\x10\x052\xcd\x03\n" +
 	"\rRecordService\x12L\n" +
 	"\vListRecords\x12\x1d.skilld.v1.ListRecordsRequest\x1a\x1e.skilld.v1.ListRecordsResponse\x12T\n" +
 	"\rFollowRecords\x12\x1f.skilld.v1.FollowRecordsRequest\x1a .skilld.v1.FollowRecordsResponse0\x01\x12=\n" +
 	"\x06GetRun\x12\x18.skilld.v1.GetRunRequest\x1a\x19.skilld.v1.GetRunResponse\x12F\n" +
 	"\tCancelRun\x12\x1b.skilld.v1.CancelRunRequest\x1a\x1c.skilld.v1.CancelRunResponse\x12C\n" +
-	"\bGetUsage\x12\x1a.skilld.v1.GetUsageRequest\x1a\x1b.skilld.v1.GetUsageResponseB8Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3"
+	"\bGetUsage\x12\x1a.skilld.v1.GetUsageRequest\x1a\x1b.skilld.v1.GetUsageResponse\x12L\n" +
+	"\vGetActivity\x12\x1d.skilld.v1.GetActivityRequest\x1a\x1e.skilld.v1.GetActivityResponseB8Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3"
 
 var (
 	file_skilld_v1_record_service_proto_rawDescOnce sync.Once
@@ -1187,7 +1484,7 @@ func file_skilld_v1_record_service_proto_rawDescGZIP() []byte {
 }
 
 var file_skilld_v1_record_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_skilld_v1_record_service_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_skilld_v1_record_service_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_skilld_v1_record_service_proto_goTypes = []any{
 	(RecordKind)(0),               // 0: skilld.v1.RecordKind
 	(*Record)(nil),                // 1: skilld.v1.Record
@@ -1203,44 +1500,59 @@ var file_skilld_v1_record_service_proto_goTypes = []any{
 	(*GetUsageRequest)(nil),       // 11: skilld.v1.GetUsageRequest
 	(*GetUsageResponse)(nil),      // 12: skilld.v1.GetUsageResponse
 	(*TenantUsage)(nil),           // 13: skilld.v1.TenantUsage
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
-	(*Timings)(nil),               // 16: skilld.v1.Timings
+	(*GetActivityRequest)(nil),    // 14: skilld.v1.GetActivityRequest
+	(*GetActivityResponse)(nil),   // 15: skilld.v1.GetActivityResponse
+	(*Activity)(nil),              // 16: skilld.v1.Activity
+	(*ActivityPoint)(nil),         // 17: skilld.v1.ActivityPoint
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
+	(*Timings)(nil),               // 20: skilld.v1.Timings
 }
 var file_skilld_v1_record_service_proto_depIdxs = []int32{
 	0,  // 0: skilld.v1.Record.kind:type_name -> skilld.v1.RecordKind
-	14, // 1: skilld.v1.Record.time:type_name -> google.protobuf.Timestamp
-	15, // 2: skilld.v1.Record.duration:type_name -> google.protobuf.Duration
-	15, // 3: skilld.v1.Record.cpu_time:type_name -> google.protobuf.Duration
+	18, // 1: skilld.v1.Record.time:type_name -> google.protobuf.Timestamp
+	19, // 2: skilld.v1.Record.duration:type_name -> google.protobuf.Duration
+	19, // 3: skilld.v1.Record.cpu_time:type_name -> google.protobuf.Duration
 	0,  // 4: skilld.v1.ListRecordsRequest.kind:type_name -> skilld.v1.RecordKind
-	14, // 5: skilld.v1.ListRecordsRequest.since:type_name -> google.protobuf.Timestamp
-	14, // 6: skilld.v1.ListRecordsRequest.until:type_name -> google.protobuf.Timestamp
+	18, // 5: skilld.v1.ListRecordsRequest.since:type_name -> google.protobuf.Timestamp
+	18, // 6: skilld.v1.ListRecordsRequest.until:type_name -> google.protobuf.Timestamp
 	1,  // 7: skilld.v1.ListRecordsResponse.records:type_name -> skilld.v1.Record
 	2,  // 8: skilld.v1.FollowRecordsRequest.filter:type_name -> skilld.v1.ListRecordsRequest
 	1,  // 9: skilld.v1.FollowRecordsResponse.records:type_name -> skilld.v1.Record
 	1,  // 10: skilld.v1.GetRunResponse.record:type_name -> skilld.v1.Record
-	16, // 11: skilld.v1.GetRunResponse.timings:type_name -> skilld.v1.Timings
+	20, // 11: skilld.v1.GetRunResponse.timings:type_name -> skilld.v1.Timings
 	8,  // 12: skilld.v1.GetRunResponse.transcript:type_name -> skilld.v1.Transcript
-	14, // 13: skilld.v1.GetUsageRequest.since:type_name -> google.protobuf.Timestamp
-	14, // 14: skilld.v1.GetUsageRequest.until:type_name -> google.protobuf.Timestamp
+	18, // 13: skilld.v1.GetUsageRequest.since:type_name -> google.protobuf.Timestamp
+	18, // 14: skilld.v1.GetUsageRequest.until:type_name -> google.protobuf.Timestamp
 	13, // 15: skilld.v1.GetUsageResponse.tenants:type_name -> skilld.v1.TenantUsage
-	15, // 16: skilld.v1.TenantUsage.run_time:type_name -> google.protobuf.Duration
-	15, // 17: skilld.v1.TenantUsage.cpu_time:type_name -> google.protobuf.Duration
-	2,  // 18: skilld.v1.RecordService.ListRecords:input_type -> skilld.v1.ListRecordsRequest
-	4,  // 19: skilld.v1.RecordService.FollowRecords:input_type -> skilld.v1.FollowRecordsRequest
-	6,  // 20: skilld.v1.RecordService.GetRun:input_type -> skilld.v1.GetRunRequest
-	9,  // 21: skilld.v1.RecordService.CancelRun:input_type -> skilld.v1.CancelRunRequest
-	11, // 22: skilld.v1.RecordService.GetUsage:input_type -> skilld.v1.GetUsageRequest
-	3,  // 23: skilld.v1.RecordService.ListRecords:output_type -> skilld.v1.ListRecordsResponse
-	5,  // 24: skilld.v1.RecordService.FollowRecords:output_type -> skilld.v1.FollowRecordsResponse
-	7,  // 25: skilld.v1.RecordService.GetRun:output_type -> skilld.v1.GetRunResponse
-	10, // 26: skilld.v1.RecordService.CancelRun:output_type -> skilld.v1.CancelRunResponse
-	12, // 27: skilld.v1.RecordService.GetUsage:output_type -> skilld.v1.GetUsageResponse
-	23, // [23:28] is the sub-list for method output_type
-	18, // [18:23] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	19, // 16: skilld.v1.TenantUsage.run_time:type_name -> google.protobuf.Duration
+	19, // 17: skilld.v1.TenantUsage.cpu_time:type_name -> google.protobuf.Duration
+	19, // 18: skilld.v1.GetActivityRequest.period:type_name -> google.protobuf.Duration
+	18, // 19: skilld.v1.GetActivityResponse.start:type_name -> google.protobuf.Timestamp
+	19, // 20: skilld.v1.GetActivityResponse.step:type_name -> google.protobuf.Duration
+	16, // 21: skilld.v1.GetActivityResponse.tenants:type_name -> skilld.v1.Activity
+	16, // 22: skilld.v1.GetActivityResponse.all:type_name -> skilld.v1.Activity
+	17, // 23: skilld.v1.Activity.points:type_name -> skilld.v1.ActivityPoint
+	17, // 24: skilld.v1.Activity.total:type_name -> skilld.v1.ActivityPoint
+	19, // 25: skilld.v1.ActivityPoint.median:type_name -> google.protobuf.Duration
+	19, // 26: skilld.v1.ActivityPoint.p95:type_name -> google.protobuf.Duration
+	2,  // 27: skilld.v1.RecordService.ListRecords:input_type -> skilld.v1.ListRecordsRequest
+	4,  // 28: skilld.v1.RecordService.FollowRecords:input_type -> skilld.v1.FollowRecordsRequest
+	6,  // 29: skilld.v1.RecordService.GetRun:input_type -> skilld.v1.GetRunRequest
+	9,  // 30: skilld.v1.RecordService.CancelRun:input_type -> skilld.v1.CancelRunRequest
+	11, // 31: skilld.v1.RecordService.GetUsage:input_type -> skilld.v1.GetUsageRequest
+	14, // 32: skilld.v1.RecordService.GetActivity:input_type -> skilld.v1.GetActivityRequest
+	3,  // 33: skilld.v1.RecordService.ListRecords:output_type -> skilld.v1.ListRecordsResponse
+	5,  // 34: skilld.v1.RecordService.FollowRecords:output_type -> skilld.v1.FollowRecordsResponse
+	7,  // 35: skilld.v1.RecordService.GetRun:output_type -> skilld.v1.GetRunResponse
+	10, // 36: skilld.v1.RecordService.CancelRun:output_type -> skilld.v1.CancelRunResponse
+	12, // 37: skilld.v1.RecordService.GetUsage:output_type -> skilld.v1.GetUsageResponse
+	15, // 38: skilld.v1.RecordService.GetActivity:output_type -> skilld.v1.GetActivityResponse
+	33, // [33:39] is the sub-list for method output_type
+	27, // [27:33] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_skilld_v1_record_service_proto_init() }
@@ -1257,7 +1569,7 @@ func file_skilld_v1_record_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skilld_v1_record_service_proto_rawDesc), len(file_skilld_v1_record_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   13,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

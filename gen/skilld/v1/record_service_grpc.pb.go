@@ -24,6 +24,7 @@ const (
 	RecordService_GetRun_FullMethodName        = "/skilld.v1.RecordService/GetRun"
 	RecordService_CancelRun_FullMethodName     = "/skilld.v1.RecordService/CancelRun"
 	RecordService_GetUsage_FullMethodName      = "/skilld.v1.RecordService/GetUsage"
+	RecordService_GetActivity_FullMethodName   = "/skilld.v1.RecordService/GetActivity"
 )
 
 // RecordServiceClient is the client API for RecordService service.
@@ -47,6 +48,9 @@ type RecordServiceClient interface {
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
 	// Sums the records that are still kept, by tenant. Scope: read.
 	GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (*GetUsageResponse, error)
+	// Counts the ended runs of a recent period, step by step and by tenant. Scope:
+	// read, for a caller that is not confined to a user.
+	GetActivity(ctx context.Context, in *GetActivityRequest, opts ...grpc.CallOption) (*GetActivityResponse, error)
 }
 
 type recordServiceClient struct {
@@ -116,6 +120,16 @@ func (c *recordServiceClient) GetUsage(ctx context.Context, in *GetUsageRequest,
 	return out, nil
 }
 
+func (c *recordServiceClient) GetActivity(ctx context.Context, in *GetActivityRequest, opts ...grpc.CallOption) (*GetActivityResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetActivityResponse)
+	err := c.cc.Invoke(ctx, RecordService_GetActivity_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // RecordServiceServer is the server API for RecordService service.
 // All implementations must embed UnimplementedRecordServiceServer
 // for forward compatibility.
@@ -137,6 +151,9 @@ type RecordServiceServer interface {
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
 	// Sums the records that are still kept, by tenant. Scope: read.
 	GetUsage(context.Context, *GetUsageRequest) (*GetUsageResponse, error)
+	// Counts the ended runs of a recent period, step by step and by tenant. Scope:
+	// read, for a caller that is not confined to a user.
+	GetActivity(context.Context, *GetActivityRequest) (*GetActivityResponse, error)
 	mustEmbedUnimplementedRecordServiceServer()
 }
 
@@ -161,6 +178,9 @@ func (UnimplementedRecordServiceServer) CancelRun(context.Context, *CancelRunReq
 }
 func (UnimplementedRecordServiceServer) GetUsage(context.Context, *GetUsageRequest) (*GetUsageResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetUsage not implemented")
+}
+func (UnimplementedRecordServiceServer) GetActivity(context.Context, *GetActivityRequest) (*GetActivityResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetActivity not implemented")
 }
 func (UnimplementedRecordServiceServer) mustEmbedUnimplementedRecordServiceServer() {}
 func (UnimplementedRecordServiceServer) testEmbeddedByValue()                       {}
@@ -266,6 +286,24 @@ func _RecordService_GetUsage_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RecordService_GetActivity_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetActivityRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecordServiceServer).GetActivity(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecordService_GetActivity_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecordServiceServer).GetActivity(ctx, req.(*GetActivityRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // RecordService_ServiceDesc is the grpc.ServiceDesc for RecordService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -288,6 +326,10 @@ var RecordService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetUsage",
 			Handler:    _RecordService_GetUsage_Handler,
+		},
+		{
+			MethodName: "GetActivity",
+			Handler:    _RecordService_GetActivity_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -144,7 +144,10 @@ type InspectSkillResponse struct {
 	Incomplete bool `protobuf:"varint,7,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	// Files from elsewhere in the skill's source that came with it, because it
 	// names them. The value is the way from the skill's folder, as "../lib/env.sh".
-	Companions    []*Finding `protobuf:"bytes,8,rep,name=companions,proto3" json:"companions,omitempty"`
+	Companions []*Finding `protobuf:"bytes,8,rep,name=companions,proto3" json:"companions,omitempty"`
+	// The packages that it declares, says to install, or imports by a well-known
+	// name. The value is like "python pandas" or "npm left-pad@1".
+	Packages      []*Finding `protobuf:"bytes,9,rep,name=packages,proto3" json:"packages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -231,6 +234,13 @@ func (x *InspectSkillResponse) GetIncomplete() bool {
 func (x *InspectSkillResponse) GetCompanions() []*Finding {
 	if x != nil {
 		return x.Companions
+	}
+	return nil
+}
+
+func (x *InspectSkillResponse) GetPackages() []*Finding {
+	if x != nil {
+		return x.Packages
 	}
 	return nil
 }
@@ -1045,7 +1055,7 @@ const file_skilld_v1_report_proto_rawDesc = "" +
 	"\x16skilld/v1/report.proto\x12\tskilld.v1\x1a\x13skilld/v1/run.proto\x1a\x15skilld/v1/skill.proto\"C\n" +
 	"\x13InspectSkillRequest\x12\x14\n" +
 	"\x05skill\x18\x01 \x01(\tR\x05skill\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\tR\x06digest\"\xa9\x03\n" +
+	"\x06digest\x18\x02 \x01(\tR\x06digest\"\xd9\x03\n" +
 	"\x14InspectSkillResponse\x12&\n" +
 	"\x05skill\x18\x01 \x01(\v2\x10.skilld.v1.SkillR\x05skill\x12+\n" +
 	"\ascripts\x18\x02 \x03(\v2\x11.skilld.v1.ScriptR\ascripts\x12(\n" +
@@ -1058,7 +1068,8 @@ const file_skilld_v1_report_proto_rawDesc = "" +
 	"incomplete\x122\n" +
 	"\n" +
 	"companions\x18\b \x03(\v2\x12.skilld.v1.FindingR\n" +
-	"companions\"G\n" +
+	"companions\x12.\n" +
+	"\bpackages\x18\t \x03(\v2\x12.skilld.v1.FindingR\bpackages\"G\n" +
 	"\aFinding\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\tR\x05value\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -1162,18 +1173,19 @@ var file_skilld_v1_report_proto_depIdxs = []int32{
 	3,  // 4: skilld.v1.InspectSkillResponse.binaries:type_name -> skilld.v1.Finding
 	3,  // 5: skilld.v1.InspectSkillResponse.invisible_characters:type_name -> skilld.v1.Finding
 	3,  // 6: skilld.v1.InspectSkillResponse.companions:type_name -> skilld.v1.Finding
-	15, // 7: skilld.v1.ExplainPolicyResponse.skill:type_name -> skilld.v1.Skill
-	6,  // 8: skilld.v1.ExplainPolicyResponse.values:type_name -> skilld.v1.PolicyValue
-	0,  // 9: skilld.v1.ExplainPolicyResponse.own_code_packages:type_name -> skilld.v1.PackageMode
-	17, // 10: skilld.v1.ExplainPolicyResponse.limits:type_name -> skilld.v1.Limits
-	18, // 11: skilld.v1.PrepareSkillResponse.progress:type_name -> skilld.v1.Progress
-	9,  // 12: skilld.v1.PrepareSkillResponse.environment:type_name -> skilld.v1.Environment
-	14, // 13: skilld.v1.DiagnoseSkillResponse.missing:type_name -> skilld.v1.Need
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	3,  // 7: skilld.v1.InspectSkillResponse.packages:type_name -> skilld.v1.Finding
+	15, // 8: skilld.v1.ExplainPolicyResponse.skill:type_name -> skilld.v1.Skill
+	6,  // 9: skilld.v1.ExplainPolicyResponse.values:type_name -> skilld.v1.PolicyValue
+	0,  // 10: skilld.v1.ExplainPolicyResponse.own_code_packages:type_name -> skilld.v1.PackageMode
+	17, // 11: skilld.v1.ExplainPolicyResponse.limits:type_name -> skilld.v1.Limits
+	18, // 12: skilld.v1.PrepareSkillResponse.progress:type_name -> skilld.v1.Progress
+	9,  // 13: skilld.v1.PrepareSkillResponse.environment:type_name -> skilld.v1.Environment
+	14, // 14: skilld.v1.DiagnoseSkillResponse.missing:type_name -> skilld.v1.Need
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_skilld_v1_report_proto_init() }

@@ -21,6 +21,86 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type GetCallerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCallerRequest) Reset() {
+	*x = GetCallerRequest{}
+	mi := &file_skilld_v1_status_service_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCallerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCallerRequest) ProtoMessage() {}
+
+func (x *GetCallerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_status_service_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCallerRequest.ProtoReflect.Descriptor instead.
+func (*GetCallerRequest) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{0}
+}
+
+type GetCallerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCallerResponse) Reset() {
+	*x = GetCallerResponse{}
+	mi := &file_skilld_v1_status_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCallerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCallerResponse) ProtoMessage() {}
+
+func (x *GetCallerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_status_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCallerResponse.ProtoReflect.Descriptor instead.
+func (*GetCallerResponse) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *GetCallerResponse) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
 type GetStatusRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -29,7 +109,7 @@ type GetStatusRequest struct {
 
 func (x *GetStatusRequest) Reset() {
 	*x = GetStatusRequest{}
-	mi := &file_skilld_v1_status_service_proto_msgTypes[0]
+	mi := &file_skilld_v1_status_service_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -41,7 +121,7 @@ func (x *GetStatusRequest) String() string {
 func (*GetStatusRequest) ProtoMessage() {}
 
 func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_status_service_proto_msgTypes[0]
+	mi := &file_skilld_v1_status_service_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -54,7 +134,7 @@ func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusRequest.ProtoReflect.Descriptor instead.
 func (*GetStatusRequest) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{0}
+	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{2}
 }
 
 type GetStatusResponse struct {
@@ -78,7 +158,7 @@ type GetStatusResponse struct {
 
 func (x *GetStatusResponse) Reset() {
 	*x = GetStatusResponse{}
-	mi := &file_skilld_v1_status_service_proto_msgTypes[1]
+	mi := &file_skilld_v1_status_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -90,7 +170,7 @@ func (x *GetStatusResponse) String() string {
 func (*GetStatusResponse) ProtoMessage() {}
 
 func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_status_service_proto_msgTypes[1]
+	mi := &file_skilld_v1_status_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -103,7 +183,7 @@ func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusResponse.ProtoReflect.Descriptor instead.
 func (*GetStatusResponse) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{1}
+	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *GetStatusResponse) GetReady() bool {
@@ -180,13 +260,15 @@ type Caller struct {
 	// "api.example.com:443", and credentials such as "TOKEN for api.example.com:443".
 	OwnCodeHosts       []string `protobuf:"bytes,8,rep,name=own_code_hosts,json=ownCodeHosts,proto3" json:"own_code_hosts,omitempty"`
 	OwnCodeCredentials []string `protobuf:"bytes,9,rep,name=own_code_credentials,json=ownCodeCredentials,proto3" json:"own_code_credentials,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// The caller's name in records.
+	Subject       string `protobuf:"bytes,10,opt,name=subject,proto3" json:"subject,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Caller) Reset() {
 	*x = Caller{}
-	mi := &file_skilld_v1_status_service_proto_msgTypes[2]
+	mi := &file_skilld_v1_status_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -198,7 +280,7 @@ func (x *Caller) String() string {
 func (*Caller) ProtoMessage() {}
 
 func (x *Caller) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_status_service_proto_msgTypes[2]
+	mi := &file_skilld_v1_status_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -211,7 +293,7 @@ func (x *Caller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Caller.ProtoReflect.Descriptor instead.
 func (*Caller) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{2}
+	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Caller) GetTenant() string {
@@ -277,6 +359,13 @@ func (x *Caller) GetOwnCodeCredentials() []string {
 	return nil
 }
 
+func (x *Caller) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
 type HostStatus struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Containers *ContainerCounts       `protobuf:"bytes,1,opt,name=containers,proto3" json:"containers,omitempty"`
@@ -301,7 +390,7 @@ type HostStatus struct {
 
 func (x *HostStatus) Reset() {
 	*x = HostStatus{}
-	mi := &file_skilld_v1_status_service_proto_msgTypes[3]
+	mi := &file_skilld_v1_status_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -313,7 +402,7 @@ func (x *HostStatus) String() string {
 func (*HostStatus) ProtoMessage() {}
 
 func (x *HostStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_status_service_proto_msgTypes[3]
+	mi := &file_skilld_v1_status_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -326,7 +415,7 @@ func (x *HostStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostStatus.ProtoReflect.Descriptor instead.
 func (*HostStatus) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{3}
+	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *HostStatus) GetContainers() *ContainerCounts {
@@ -436,7 +525,7 @@ type ContainerCounts struct {
 
 func (x *ContainerCounts) Reset() {
 	*x = ContainerCounts{}
-	mi := &file_skilld_v1_status_service_proto_msgTypes[4]
+	mi := &file_skilld_v1_status_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -448,7 +537,7 @@ func (x *ContainerCounts) String() string {
 func (*ContainerCounts) ProtoMessage() {}
 
 func (x *ContainerCounts) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_status_service_proto_msgTypes[4]
+	mi := &file_skilld_v1_status_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -461,7 +550,7 @@ func (x *ContainerCounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerCounts.ProtoReflect.Descriptor instead.
 func (*ContainerCounts) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{4}
+	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ContainerCounts) GetWarm() int32 {
@@ -504,6 +593,9 @@ var File_skilld_v1_status_service_proto protoreflect.FileDescriptor
 const file_skilld_v1_status_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1eskilld/v1/status_service.proto\x12\tskilld.v1\"\x12\n" +
+	"\x10GetCallerRequest\">\n" +
+	"\x11GetCallerResponse\x12)\n" +
+	"\x06caller\x18\x01 \x01(\v2\x11.skilld.v1.CallerR\x06caller\"\x12\n" +
 	"\x10GetStatusRequest\"\xfd\x01\n" +
 	"\x11GetStatusResponse\x12\x14\n" +
 	"\x05ready\x18\x01 \x01(\bR\x05ready\x12\x1a\n" +
@@ -513,7 +605,7 @@ const file_skilld_v1_status_service_proto_rawDesc = "" +
 	"\x06engine\x18\x05 \x01(\tR\x06engine\x12\x14\n" +
 	"\x05image\x18\x06 \x01(\tR\x05image\x12)\n" +
 	"\x06caller\x18\a \x01(\v2\x11.skilld.v1.CallerR\x06caller\x12)\n" +
-	"\x04host\x18\b \x01(\v2\x15.skilld.v1.HostStatusR\x04host\"\x8f\x02\n" +
+	"\x04host\x18\b \x01(\v2\x15.skilld.v1.HostStatusR\x04host\"\xa9\x02\n" +
 	"\x06Caller\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06scopes\x18\x02 \x03(\tR\x06scopes\x12\x1a\n" +
@@ -523,7 +615,9 @@ const file_skilld_v1_status_service_proto_rawDesc = "" +
 	"\x06upload\x18\x06 \x01(\bR\x06upload\x12\x12\n" +
 	"\x04user\x18\a \x01(\tR\x04user\x12$\n" +
 	"\x0eown_code_hosts\x18\b \x03(\tR\fownCodeHosts\x120\n" +
-	"\x14own_code_credentials\x18\t \x03(\tR\x12ownCodeCredentials\"\xec\x03\n" +
+	"\x14own_code_credentials\x18\t \x03(\tR\x12ownCodeCredentials\x12\x18\n" +
+	"\asubject\x18\n" +
+	" \x01(\tR\asubject\"\xec\x03\n" +
 	"\n" +
 	"HostStatus\x12:\n" +
 	"\n" +
@@ -547,9 +641,10 @@ const file_skilld_v1_status_service_proto_rawDesc = "" +
 	"\bstarting\x18\x02 \x01(\x05R\bstarting\x12\x12\n" +
 	"\x04busy\x18\x03 \x01(\x05R\x04busy\x12\x1a\n" +
 	"\bprepared\x18\x04 \x01(\x05R\bprepared\x12\x1a\n" +
-	"\bremoving\x18\x05 \x01(\x05R\bremoving2W\n" +
+	"\bremoving\x18\x05 \x01(\x05R\bremoving2\x9f\x01\n" +
 	"\rStatusService\x12F\n" +
-	"\tGetStatus\x12\x1b.skilld.v1.GetStatusRequest\x1a\x1c.skilld.v1.GetStatusResponseB8Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3"
+	"\tGetStatus\x12\x1b.skilld.v1.GetStatusRequest\x1a\x1c.skilld.v1.GetStatusResponse\x12F\n" +
+	"\tGetCaller\x12\x1b.skilld.v1.GetCallerRequest\x1a\x1c.skilld.v1.GetCallerResponseB8Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3"
 
 var (
 	file_skilld_v1_status_service_proto_rawDescOnce sync.Once
@@ -563,25 +658,30 @@ func file_skilld_v1_status_service_proto_rawDescGZIP() []byte {
 	return file_skilld_v1_status_service_proto_rawDescData
 }
 
-var file_skilld_v1_status_service_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_skilld_v1_status_service_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_skilld_v1_status_service_proto_goTypes = []any{
-	(*GetStatusRequest)(nil),  // 0: skilld.v1.GetStatusRequest
-	(*GetStatusResponse)(nil), // 1: skilld.v1.GetStatusResponse
-	(*Caller)(nil),            // 2: skilld.v1.Caller
-	(*HostStatus)(nil),        // 3: skilld.v1.HostStatus
-	(*ContainerCounts)(nil),   // 4: skilld.v1.ContainerCounts
+	(*GetCallerRequest)(nil),  // 0: skilld.v1.GetCallerRequest
+	(*GetCallerResponse)(nil), // 1: skilld.v1.GetCallerResponse
+	(*GetStatusRequest)(nil),  // 2: skilld.v1.GetStatusRequest
+	(*GetStatusResponse)(nil), // 3: skilld.v1.GetStatusResponse
+	(*Caller)(nil),            // 4: skilld.v1.Caller
+	(*HostStatus)(nil),        // 5: skilld.v1.HostStatus
+	(*ContainerCounts)(nil),   // 6: skilld.v1.ContainerCounts
 }
 var file_skilld_v1_status_service_proto_depIdxs = []int32{
-	2, // 0: skilld.v1.GetStatusResponse.caller:type_name -> skilld.v1.Caller
-	3, // 1: skilld.v1.GetStatusResponse.host:type_name -> skilld.v1.HostStatus
-	4, // 2: skilld.v1.HostStatus.containers:type_name -> skilld.v1.ContainerCounts
-	0, // 3: skilld.v1.StatusService.GetStatus:input_type -> skilld.v1.GetStatusRequest
-	1, // 4: skilld.v1.StatusService.GetStatus:output_type -> skilld.v1.GetStatusResponse
-	4, // [4:5] is the sub-list for method output_type
-	3, // [3:4] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	4, // 0: skilld.v1.GetCallerResponse.caller:type_name -> skilld.v1.Caller
+	4, // 1: skilld.v1.GetStatusResponse.caller:type_name -> skilld.v1.Caller
+	5, // 2: skilld.v1.GetStatusResponse.host:type_name -> skilld.v1.HostStatus
+	6, // 3: skilld.v1.HostStatus.containers:type_name -> skilld.v1.ContainerCounts
+	2, // 4: skilld.v1.StatusService.GetStatus:input_type -> skilld.v1.GetStatusRequest
+	0, // 5: skilld.v1.StatusService.GetCaller:input_type -> skilld.v1.GetCallerRequest
+	3, // 6: skilld.v1.StatusService.GetStatus:output_type -> skilld.v1.GetStatusResponse
+	1, // 7: skilld.v1.StatusService.GetCaller:output_type -> skilld.v1.GetCallerResponse
+	6, // [6:8] is the sub-list for method output_type
+	4, // [4:6] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_skilld_v1_status_service_proto_init() }
@@ -595,7 +695,7 @@ func file_skilld_v1_status_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skilld_v1_status_service_proto_rawDesc), len(file_skilld_v1_status_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -42,6 +42,7 @@ import (
 	"github.com/skilld/skilld/internal/store/audit"
 	"github.com/skilld/skilld/internal/store/runs"
 	"github.com/skilld/skilld/internal/store/secret"
+	"github.com/skilld/skilld/internal/store/signin"
 	"github.com/skilld/skilld/internal/store/workspace"
 	"github.com/skilld/skilld/internal/team"
 )
@@ -70,6 +71,8 @@ type Host interface {
 	Collect(ctx context.Context) (freedBytes int64, err error)
 	// Backup writes a tar archive of the data folder.
 	Backup(ctx context.Context, to io.Writer) error
+	// ConsoleLink returns what a sign-in link has before its code, or nothing if there is no console.
+	ConsoleLink() string
 }
 
 // Parts are what the API serves. All are required.
@@ -90,6 +93,7 @@ type Parts struct {
 	Audit      *audit.Log
 	Runs       *runs.Store
 	Tokens     *auth.Tokens
+	SignIns    *signin.Store
 	Team       *team.Manager
 	Issuers    *oidc.Verifier
 	Host       Host

@@ -48,6 +48,7 @@ func boundOf(method string) bound {
 		v1.WorkspaceService_ListWorkspaces_FullMethodName,
 		v1.WorkspaceService_ListWorkspaceFiles_FullMethodName,
 		v1.RecordService_CancelRun_FullMethodName,
+		v1.StatusService_GetCaller_FullMethodName,
 		v1.AdminService_ListTokens_FullMethodName,
 		v1.AdminService_ListReviews_FullMethodName:
 		return bound{admission.Lookup, untilDone}
@@ -66,6 +67,7 @@ func boundOf(method string) bound {
 		v1.RecordService_ListRecords_FullMethodName,
 		v1.RecordService_FollowRecords_FullMethodName,
 		v1.RecordService_GetRun_FullMethodName,
+		v1.RecordService_GetActivity_FullMethodName,
 		v1.AdminService_DiffReview_FullMethodName,
 		v1.TeamService_ListNeeds_FullMethodName,
 		v1.RecordService_GetUsage_FullMethodName:
@@ -79,6 +81,7 @@ func boundOf(method string) bound {
 		v1.SkillService_RollbackSkill_FullMethodName,
 		v1.AdminService_CreateToken_FullMethodName,
 		v1.AdminService_RevokeToken_FullMethodName,
+		v1.AdminService_CreateConsoleLink_FullMethodName,
 		v1.AdminService_SetSecret_FullMethodName,
 		v1.AdminService_ListSecrets_FullMethodName,
 		v1.AdminService_RemoveSecret_FullMethodName,

@@ -44,6 +44,7 @@ func ruleFor(method string) rule {
 		grpc_health_v1.Health_Watch_FullMethodName,
 		grpc_reflection_v1.ServerReflection_ServerReflectionInfo_FullMethodName,
 		grpc_reflection_v1alpha.ServerReflection_ServerReflectionInfo_FullMethodName,
+		v1.StatusService_GetCaller_FullMethodName,
 		v1.StatusService_GetStatus_FullMethodName:
 		return rule{access: identified, onShared: true, oversight: true}
 
@@ -70,6 +71,7 @@ func ruleFor(method string) rule {
 	case v1.RecordService_ListRecords_FullMethodName,
 		v1.RecordService_FollowRecords_FullMethodName,
 		v1.RecordService_GetRun_FullMethodName,
+		v1.RecordService_GetActivity_FullMethodName,
 		v1.RecordService_GetUsage_FullMethodName:
 		return rule{access: identified, scopes: auth.Read, onShared: true, oversight: true}
 
@@ -99,6 +101,9 @@ func ruleFor(method string) rule {
 	case v1.RecordService_CancelRun_FullMethodName,
 		v1.SessionService_StopSession_FullMethodName:
 		return rule{access: identified, scopes: auth.Run, audit: audit.KindAdmin, oversight: true}
+
+	case v1.AdminService_CreateConsoleLink_FullMethodName:
+		return rule{access: identified, scopes: auth.Read, audit: audit.KindAdmin, oversight: true}
 
 	case v1.SkillService_PinPackages_FullMethodName:
 		return rule{access: identified, scopes: auth.Install, audit: audit.KindInstall}

@@ -25,20 +25,28 @@ type statusService struct {
 	*API
 }
 
+func (s *statusService) callerMessage(c *call) *v1.Caller {
+	// A tenant that may run no code of its own is refused, and so has nothing open.
+	own, _ := s.Policy().Resolve(policy.Request{Tenant: c.Tenant, OwnCode: true})
+	return &v1.Caller{
+		Tenant: c.Tenant, User: c.User, Scopes: c.Scopes.Names(), Operator: c.Operator, Subject: validText(c.Subject),
+		OwnCode: c.tenantPolicy.OwnCode, Upload: c.tenantPolicy.Install.Upload, Sessions: c.tenantPolicy.Sessions.Enabled,
+		OwnCodeHosts:       each(own.Network, policy.HostRule.String),
+		OwnCodeCredentials: each(own.Credentials, policy.Binding.String),
+	}
+}
+
+func (s *statusService) GetCaller(ctx context.Context, _ *v1.GetCallerRequest) (*v1.GetCallerResponse, error) {
+	return &v1.GetCallerResponse{Caller: s.callerMessage(callOf(ctx))}, nil
+}
+
 func (s *statusService) GetStatus(ctx context.Context, _ *v1.GetStatusRequest) (*v1.GetStatusResponse, error) {
 	c := callOf(ctx)
 	status := s.Host.Status(ctx, c.Tenant)
-	// A tenant that may run no code of its own is refused, and so has nothing open.
-	own, _ := s.Policy().Resolve(policy.Request{Tenant: c.Tenant, OwnCode: true})
 	response := &v1.GetStatusResponse{
 		Ready: len(status.Problems) == 0, Problems: validTexts(status.Problems),
 		Version: status.Version, Backend: status.Backend, Engine: status.Engine, Image: s.Image,
-		Caller: &v1.Caller{
-			Tenant: c.Tenant, User: c.User, Scopes: c.Scopes.Names(), Operator: c.Operator,
-			OwnCode: c.tenantPolicy.OwnCode, Upload: c.tenantPolicy.Install.Upload, Sessions: c.tenantPolicy.Sessions.Enabled,
-			OwnCodeHosts:       each(own.Network, policy.HostRule.String),
-			OwnCodeCredentials: each(own.Credentials, policy.Binding.String),
-		},
+		Caller: s.callerMessage(c),
 	}
 	if !c.Operator {
 		return response, nil

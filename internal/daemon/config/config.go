@@ -53,6 +53,7 @@ type Config struct {
 	Metrics       Metrics
 	Tracing       Tracing
 	MCP           MCP
+	Console       Console
 	Log           Log
 	ShutdownGrace time.Duration
 }

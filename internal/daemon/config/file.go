@@ -90,6 +90,8 @@ func (f *file) decode(root value) {
 			})
 			mcpListen = given["listen"]
 		},
+		// It is checked against tls and oidc, so it is read after them.
+		"console": func(value) {},
 		"log": section(keys{
 			"level":  one(&f.Log.Level, oneOf("debug", "info", "warn", "error")),
 			"format": one(&f.Log.Format, oneOf("auto", "json", "console")),
@@ -100,6 +102,9 @@ func (f *file) decode(root value) {
 	addSkillsDirs(f.owner(policy.DefaultTenant), skillsDirs...)
 	if listen, ok := given["listen"]; ok {
 		f.listenPlace = listen.place()
+	}
+	if console, ok := given["console"]; ok {
+		f.decodeConsole(console)
 	}
 	if !f.MCP.Listen.IsZero() {
 		mcpListen.accept(f.TLS.check(f.MCP.Listen))

@@ -13,24 +13,26 @@ import (
 // oauthScope is RFC 6749's scope-token, which is safe between quotes in a header.
 var oauthScope = regexp.MustCompile(`^[!#-\[\]-~]+$`)
 
+func scopeName(s string) (string, error) {
+	if !oauthScope.MatchString(s) {
+		return "", errors.New("a scope has no space or quote: write a list like [openid, email]")
+	}
+	return s, nil
+}
+
 func (f *file) decodeIssuer(v value) {
 	var issuer oidc.Issuer
 	secureURL := func(s string) (string, error) { return s, oidc.CheckURL(s) }
 	given := v.fields(keys{
-		"issuer":        one(&issuer.URL, secureURL),
-		"audience":      many(&issuer.Audiences, text),
-		"jwks_url":      one(&issuer.KeysURL, secureURL),
-		"token_file":    one(&issuer.TokenFile, v.existingFile),
-		"ca_file":       one(&issuer.CAFile, v.existingFile),
-		"proxy":         one(&issuer.Proxy, webURLText),
-		"subject_claim": one(&issuer.SubjectClaim, text),
-		"sign_in":       one(&issuer.SignIn, boolean),
-		"sign_in_scopes": many(&issuer.SignInScopes, func(s string) (string, error) {
-			if !oauthScope.MatchString(s) {
-				return "", errors.New("a scope has no space or quote: write a list like [openid, email]")
-			}
-			return s, nil
-		}),
+		"issuer":         one(&issuer.URL, secureURL),
+		"audience":       many(&issuer.Audiences, text),
+		"jwks_url":       one(&issuer.KeysURL, secureURL),
+		"token_file":     one(&issuer.TokenFile, v.existingFile),
+		"ca_file":        one(&issuer.CAFile, v.existingFile),
+		"proxy":          one(&issuer.Proxy, webURLText),
+		"subject_claim":  one(&issuer.SubjectClaim, text),
+		"sign_in":        one(&issuer.SignIn, boolean),
+		"sign_in_scopes": many(&issuer.SignInScopes, scopeName),
 		"rules": func(v value) {
 			v.items(func(item value) { issuer.Rules = append(issuer.Rules, decodeRule(item)) })
 		},

@@ -36,6 +36,7 @@ func (c *Config) fixedAtStart() map[string]any {
 		"metrics":                        c.Metrics,
 		"tracing":                        c.Tracing,
 		"mcp":                            c.MCP,
+		"console":                        c.Console,
 		"log.format":                     c.Log.Format,
 		"shutdown_grace":                 c.ShutdownGrace,
 	}

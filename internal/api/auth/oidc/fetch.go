@@ -49,53 +49,74 @@ func CheckURL(text string) error {
 	return errors.New("expected a URL with no password that begins with https://, or with http:// for loopback")
 }
 
-func (s Source) fetch(ctx context.Context, newClient ClientFunc) ([]jose.JSONWebKey, error) {
+// connect calls use with a client for the issuer, and a context that bounds the whole exchange.
+func (s Source) connect(ctx context.Context, newClient ClientFunc, use func(context.Context, *http.Client) error) error {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	web, err := newClient(s)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer web.CloseIdleConnections()
 	// A redirect could lead to plain HTTP, or take the token elsewhere.
 	web.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-
-	address, token := s.KeysURL, []byte(nil)
-	if address == "" {
-		address, err = s.discover(ctx, web)
-	} else if s.TokenFile != "" {
-		token, err = os.ReadFile(s.TokenFile)
-	}
-	if err != nil {
-		return nil, err
-	}
-	document, err := get(ctx, web, address, strings.TrimSpace(textfile.Normalize(token)))
-	if err != nil {
-		return nil, err
-	}
-	return parseKeys(document)
+	return use(ctx, web)
 }
 
-// discover returns the address of the keys. go-oidc's discovery would read an answer of any size.
-func (s Source) discover(ctx context.Context, web *http.Client) (string, error) {
-	document, err := get(ctx, web, strings.TrimSuffix(s.URL, "/")+"/.well-known/openid-configuration", "")
+func (s Source) fetch(ctx context.Context, newClient ClientFunc) (keys []jose.JSONWebKey, err error) {
+	err = s.connect(ctx, newClient, func(ctx context.Context, web *http.Client) error {
+		address, token, err := s.locateKeys(ctx, web)
+		if err != nil {
+			return err
+		}
+		document, err := get(ctx, web, address, strings.TrimSpace(textfile.Normalize(token)))
+		if err == nil {
+			keys, err = parseKeys(document)
+		}
+		return err
+	})
+	return keys, err
+}
+
+// locateKeys returns the address of the keys, and any token to send there.
+func (s Source) locateKeys(ctx context.Context, web *http.Client) (address string, token []byte, err error) {
+	if s.KeysURL != "" {
+		if s.TokenFile != "" {
+			token, err = os.ReadFile(s.TokenFile)
+		}
+		return s.KeysURL, token, err
+	}
+	found, err := s.discover(ctx, web)
 	if err != nil {
-		return "", err
-	}
-	var found struct {
-		Issuer  string `json:"issuer"`
-		KeysURL string `json:"jwks_uri"`
-	}
-	if err := json.Unmarshal(document, &found); err != nil {
-		return "", fmt.Errorf("its discovery document: %w", err)
-	}
-	if found.Issuer != s.URL {
-		return "", fmt.Errorf("it calls itself %.200q: write the issuer exactly so", found.Issuer)
+		return "", nil, err
 	}
 	if err := CheckURL(found.KeysURL); err != nil {
-		return "", fmt.Errorf("its jwks_uri: %w", err)
+		return "", nil, fmt.Errorf("its jwks_uri: %w", err)
 	}
-	return found.KeysURL, nil
+	return found.KeysURL, nil, nil
+}
+
+// discovery is what an issuer says of itself. Its addresses have yet to pass CheckURL.
+type discovery struct {
+	Issuer           string `json:"issuer"`
+	KeysURL          string `json:"jwks_uri"`
+	AuthorizationURL string `json:"authorization_endpoint"`
+	TokenURL         string `json:"token_endpoint"`
+}
+
+// discover is here because go-oidc's discovery would read an answer of any size.
+func (s Source) discover(ctx context.Context, web *http.Client) (found discovery, _ error) {
+	document, err := get(ctx, web, strings.TrimSuffix(s.URL, "/")+"/.well-known/openid-configuration", "")
+	if err != nil {
+		return found, err
+	}
+	if err := json.Unmarshal(document, &found); err != nil {
+		return found, fmt.Errorf("its discovery document: %w", err)
+	}
+	if found.Issuer != s.URL {
+		return found, fmt.Errorf("it calls itself %.200q: write the issuer exactly so", found.Issuer)
+	}
+	return found, nil
 }
 
 func get(ctx context.Context, web *http.Client, address, token string) ([]byte, error) {

@@ -1,7 +1,7 @@
 // Package oidc turns a JWT from one of the operator's OpenID Connect issuers into an identity.
 //
 // oidc.go verifies a token, and rule.go maps its claims. keys.go keeps each issuer's keys, which
-// fetch.go downloads.
+// fetch.go downloads. codeflow.go gets a token for a person at a browser.
 package oidc
 
 import (
