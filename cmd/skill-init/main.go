@@ -9,11 +9,19 @@ import (
 	"os"
 
 	"github.com/skilld/skilld/internal/sandbox/guest"
+	"github.com/skilld/skilld/internal/sandbox/guest/pod"
 )
 
 func main() {
-	if err := guest.Main(); err != nil {
+	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "skill-init:", err)
 		os.Exit(1)
 	}
+}
+
+func run(args []string) error {
+	if len(args) > 0 {
+		return pod.Main(args[0], args[1:])
+	}
+	return guest.Main(nil)
 }

@@ -56,7 +56,7 @@ With no flags, skillctl finds it.`,
 	options.StringArrayVar(&flags.Listen, "listen", nil,
 		"an `ADDRESS`, unix:///PATH or HOST:PORT; may be repeated (default: this user's socket)")
 	options.StringArrayVar(&flags.SkillsDirs, "skills-dir", nil, "a `DIR` of skills to serve as it is; may be repeated")
-	options.StringVar(&flags.Backend, "backend", "", "what runs containers: docker (the default) or oci")
+	options.StringVar(&flags.Backend, "backend", "", "what runs containers: docker (the default), oci or kubernetes")
 	root.AddCommand(checkCommand(load), imageCommand(&file), dropLostSecretsCommand(load))
 	return root
 }

@@ -72,7 +72,7 @@ func (d *Daemon) diskFree() (int64, error) { return disk.Free(d.started.DataDir)
 
 // tenantProblem says why a tenant's run with default limits would be refused on a working engine, if it would.
 func (d *Daemon) tenantProblem(tenant *policy.Tenant, engine sandbox.Info) string {
-	if tenant.Runtime != "" && !slices.Contains(engine.Runtimes, tenant.Runtime) {
+	if tenant.Runtime != "" && !engine.RuntimesUnknown && !slices.Contains(engine.Runtimes, tenant.Runtime) {
 		return fmt.Sprintf("tenant %s cannot run scripts: the engine has no runtime %s", tenant.Name, tenant.Runtime)
 	}
 	effective, err := d.policy().Resolve(policy.Request{Tenant: tenant.Name})

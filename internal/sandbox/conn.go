@@ -20,8 +20,9 @@ const (
 	handshakeTimeout = 30 * time.Second
 	// copyTimeout bounds the copying of a run's files, in each direction.
 	copyTimeout = 10 * time.Minute
-	// exitTimeout bounds the wait for the back end to say how a lost init ended.
-	exitTimeout = 2 * time.Second
+	// exitTimeout bounds the wait for the back end to say how a lost init ended. A pod's status
+	// takes seconds to follow.
+	exitTimeout = 15 * time.Second
 )
 
 // initConn is the daemon's end of the stream to one container's init.

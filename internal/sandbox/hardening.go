@@ -14,7 +14,7 @@ import (
 )
 
 // User is the uid and gid of the init and the script.
-const User = 65532
+const User = protocol.User
 
 const (
 	minMemory = 16 << 20 // the init alone needs about half of it
@@ -37,9 +37,8 @@ func Harden(spec Spec, host Info) (*specs.Spec, error) {
 	}
 	cpuQuota := int64(math.Round(spec.CPUs * cpuPeriod))
 	hardened := &specs.Spec{
-		Version: specs.Version,
-		// With no dot in the name, resolvers have no search domain to try.
-		Hostname: "sandbox",
+		Version:  specs.Version,
+		Hostname: protocol.Hostname,
 		Root:     &specs.Root{Readonly: true},
 		Process: &specs.Process{
 			Args:            []string{InitPath},

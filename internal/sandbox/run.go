@@ -201,7 +201,7 @@ func (r *run) receive(ctx context.Context) error {
 		if message.NoSpace {
 			return r.noSpace(fmt.Sprintf("%q", message.Why))
 		}
-		return fmt.Errorf("put the run's files in place: %q", message.Why)
+		return fmt.Errorf("the container refused the run: %q", message.Why)
 	default:
 		return protocol.Unexpected(message)
 	}

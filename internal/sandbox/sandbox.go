@@ -33,10 +33,10 @@ const (
 	// HomeDir is the script's HOME.
 	HomeDir = protocol.HomeDir
 	// DependenciesDir holds the files of Environment.Dependencies, read-only.
-	DependenciesDir = "/skilld/env"
+	DependenciesDir = protocol.DependenciesDir
 	// InitPath is where a back end puts skill-init. It has a top-level folder of its own, because a
 	// folder in a layer would hide a link of the same name in the image, such as /opt.
-	InitPath = "/skilld/init"
+	InitPath = protocol.InitPath
 )
 
 // Dependencies are the installed packages that a skill needs beyond its image. A back end gets them
@@ -127,6 +127,8 @@ type Info struct {
 	Version string
 	// Runtimes lists the values that Spec.Runtime may have.
 	Runtimes []string
+	// RuntimesUnknown means that the back end cannot list them, so that only Start refuses one.
+	RuntimesUnknown bool
 	// Architecture is that of the engine's host, as GOARCH spells it.
 	Architecture string
 	// CPUs is the number that the engine's host has.

@@ -8,6 +8,8 @@ import (
 
 	"github.com/moby/profiles/seccomp"
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/skilld/skilld/internal/sandbox/protocol"
 )
 
 // dockerProfile is generated from github.com/moby/profiles/seccomp (Apache-2.0),
@@ -57,15 +59,8 @@ func seccompProfile(architecture string) (*specs.LinuxSeccomp, error) {
 	if err != nil {
 		return nil, err
 	}
-	removed := []string{
-		// These reach into another process, and the init has the script's user.
-		"ptrace", "process_vm_readv", "process_vm_writev", "process_mrelease",
-		// These are common steps in kernel exploits.
-		"vmsplice", "modify_ldt", "remap_file_pages", "name_to_handle_at",
-		"fanotify_mark", "memfd_secret", "socketcall",
-		// These come back below, with conditions.
-		"socket", "prlimit64",
-	}
+	// The last two come back below, with conditions. In a pod, package guest/pod applies the same.
+	removed := append(protocol.DeniedCalls(), "socket", "prlimit64")
 	var rules []specs.LinuxSyscall
 	for _, rule := range profile.Syscalls {
 		rule.Names = slices.DeleteFunc(rule.Names, func(name string) bool { return slices.Contains(removed, name) })

@@ -162,7 +162,7 @@ func startSkilld(b *testing.B, backend, config string) skilld {
 }
 
 func (s skilld) name() string {
-	return "skilld on " + map[string]string{"docker": "Docker", "oci": "OCI"}[s.backend]
+	return "skilld on " + map[string]string{"docker": "Docker", "oci": "OCI", "kubernetes": "Kubernetes"}[s.backend]
 }
 
 // overGRPC returns a contender. adjust and check may be nil.

@@ -39,6 +39,7 @@ var confined = map[string][]string{
 	"github.com/coreos/go-oidc": {"internal/api/auth/oidc"},
 	"github.com/minio/minio-go": {"internal/store/objectstore"},
 	"github.com/jackc/pgx":      {"internal/store/database"},
+	"k8s.io":                    {"internal/sandbox/kubernetes"},
 	"modernc.org/sqlite":        {"internal/store/database"},
 	// Every reader of text then treats a byte-order mark alike.
 	"golang.org/x/text/encoding": {"internal/plumbing/textfile"},

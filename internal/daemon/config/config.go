@@ -28,13 +28,14 @@ type Config struct {
 	Listen  []Address
 	DataDir string
 	Store   Store
-	// Backend is "docker" or "oci".
+	// Backend is "docker", "oci" or "kubernetes".
 	Backend string
 	// Image is empty for the daemon's own runtime image.
-	Image   string
-	Engine  Engine
-	TLS     TLS
-	Issuers []oidc.Issuer
+	Image      string
+	Engine     Engine
+	Kubernetes Kubernetes
+	TLS        TLS
+	Issuers    []oidc.Issuer
 
 	// Policy is the file's alone, and Grants has its grants as they are written.
 	Policy   *policy.Policy

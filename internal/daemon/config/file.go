@@ -40,6 +40,8 @@ func (f *file) decode(root value) {
 			"docker_host": one(&f.Engine.DockerHost, text),
 			"runc":        one(&f.Engine.Runc, root.program),
 		}),
+		"kubernetes": f.decodeKubernetes,
+
 		"tls":   f.decodeTLS,
 		"oidc":  func(v value) { v.items(f.decodeIssuer) },
 		"store": f.decodeStore,

@@ -112,6 +112,9 @@ func (f *file) applyFlags(flags Flags, workDir string) (err error) {
 	if !slices.Contains(backends(), f.Backend) {
 		return fmt.Errorf("--backend: there is no back end %q: choose from %s", f.Backend, strings.Join(backends(), ", "))
 	}
+	if err := f.checkKubernetes(); err != nil {
+		return err
+	}
 	for _, dir := range flags.SkillsDirs {
 		addSkillsDirs(f.owner(policy.DefaultTenant), absolute(dir, workDir))
 	}
@@ -124,7 +127,7 @@ func (f *file) applyFlags(flags Flags, workDir string) (err error) {
 	return err
 }
 
-func backends() []string { return []string{"docker", "oci"} }
+func backends() []string { return []string{"docker", "oci", "kubernetes"} }
 
 // defaultFile returns this user's usual file, if it exists. Only root gets the
 // system's file, whose socket and data folder belong to the system's daemon.

@@ -27,6 +27,7 @@ func (c *Config) fixedAtStart() map[string]any {
 		"backend":                        c.Backend,
 		"image":                          c.Image,
 		"engine":                         c.Engine,
+		"kubernetes":                     c.Kubernetes,
 		"pool":                           c.Pool,
 		"fetch":                          c.Fetch,
 		"skills_sh":                      c.SkillsSH,

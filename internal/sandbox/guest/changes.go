@@ -257,9 +257,11 @@ func (s *scan) visit(name string) {
 	}
 }
 
-// trusted returns the fingerprint, or one that matches no file if its times are too recent.
+// trusted returns the fingerprint, or one that matches no file if the next use may not change it.
 func (s *scan) trusted(f fingerprint) fingerprint {
-	if max(f.accessed.Nano(), f.changed.Nano()) >= s.settled.Nano() {
+	// With relatime, only the first access after a change is recorded.
+	stuck := s.relatime && f.accessed.Nano() > max(f.modified.Nano(), f.changed.Nano())
+	if stuck || max(f.accessed.Nano(), f.changed.Nano()) >= s.settled.Nano() {
 		return fingerprint{}
 	}
 	return f

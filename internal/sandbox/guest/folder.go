@@ -33,6 +33,8 @@ type folder struct {
 	borrowed map[string]string
 	// fresh holds what has been put since the times were last finished.
 	fresh []*placed
+	// relatime says that the scratch folders are mounted so, as a pod's are.
+	relatime bool
 	// scans counts the searches for changes.
 	scans int
 	// watcher is nil unless the folder is a session's, and large.
@@ -81,7 +83,9 @@ func openFolder(root string, tops ...string) (*folder, error) {
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: root, Err: err}
 	}
+	var disk unix.Statfs_t
 	return &folder{
+		relatime: unix.Statfs(protocol.WorkspaceDir, &disk) != nil || disk.Flags&unix.ST_RELATIME != 0,
 		root:     strings.TrimSuffix(root, "/"),
 		fd:       fd,
 		tops:     tops,

@@ -49,7 +49,8 @@ type guest struct {
 
 // Main serves the daemon on stdin and stdout, and returns when that stream
 // ends, whatever the script is doing. So no container outlives its daemon.
-func Main() error {
+// If check is set, no script starts while it fails.
+func Main(check func() error) error {
 	// Anywhere else, ending "every other process" would end the user's own.
 	if os.Getpid() != 1 {
 		return errors.New("this program runs only as the first process of a skilld container")
@@ -66,7 +67,7 @@ func Main() error {
 	go func() {
 		// After a run the init stays, because the engine drops what a container
 		// that has exited still had to say.
-		if err := g.serve(); err != nil {
+		if err := g.serve(check); err != nil {
 			ended <- err
 		}
 	}()
@@ -137,7 +138,7 @@ func (g *guest) reply(message protocol.Message) error {
 }
 
 // serve carries out the daemon's messages, up to the end of a run that has no session.
-func (g *guest) serve() error {
+func (g *guest) serve(check func() error) error {
 	err := g.reply(&protocol.Hello{Banner: protocol.Banner})
 	target := g.workspace
 	for err == nil {
@@ -163,7 +164,10 @@ func (g *guest) serve() error {
 		case *protocol.Entry:
 			refusal = target.put(message.Entry, g.mux.Control)
 		case *protocol.Start:
-			if refusal = g.finishTimes(); refusal != nil {
+			if refusal = g.finishTimes(); refusal == nil && check != nil {
+				refusal = check()
+			}
+			if refusal != nil {
 				break
 			}
 			if err = g.run(message); message.Command == 0 {

@@ -11,7 +11,7 @@ import (
 // The rest of the package needs a container, and is tested by sandboxtest.Suite.
 
 func TestRefusesToRunOutsideAContainer(t *testing.T) {
-	if err := Main(); err == nil || !strings.Contains(err.Error(), "container") {
+	if err := Main(nil); err == nil || !strings.Contains(err.Error(), "container") {
 		t.Errorf("got %v", err)
 	}
 }

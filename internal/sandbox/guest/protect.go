@@ -25,7 +25,7 @@ func protectInit() error {
 	// is for scripts, and must not tune the init.
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(100)
-	reserveThreads()
+	ReserveThreads(protocol.Threads)
 	return dropSignalHandlers()
 }
 
@@ -49,13 +49,13 @@ func dropSignalHandlers() error {
 	return nil
 }
 
-// reserveThreads makes the runtime start its threads now. It keeps idle ones
+// ReserveThreads makes the runtime start its threads now. It keeps idle ones
 // for ever, and dies if it needs one when a script has used up the pids.
-func reserveThreads() {
+func ReserveThreads(count int) {
 	var released sync.WaitGroup
 	release := make(chan struct{})
-	for range protocol.Threads {
-		if threads, err := os.ReadDir("/proc/self/task"); err == nil && len(threads) >= protocol.Threads {
+	for range count {
+		if threads, err := os.ReadDir("/proc/self/task"); err == nil && len(threads) >= count {
 			break
 		}
 		locked := make(chan struct{})

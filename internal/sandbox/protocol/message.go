@@ -17,6 +17,13 @@ const (
 	TempDir      = "/tmp"
 	HomeDir      = TempDir + "/home"
 	SharedMemDir = "/dev/shm"
+	// InitPath is the init's program, and DependenciesDir holds the packages that a container starts with.
+	InitPath        = "/skilld/init"
+	DependenciesDir = "/skilld/env"
+	// Hostname has no dot, so resolvers have no search domain to try.
+	Hostname = "sandbox"
+	// User is the uid and gid of the init and the script.
+	User = 65532
 	// EnvironmentsDir holds the dependencies that arrive over the stream.
 	EnvironmentsDir = "/skilld/environments"
 	// SessionDir, in a Place, stands for a session's files outside the workspace, whose paths

@@ -22,11 +22,17 @@ type testCase struct {
 	run  func(*testing.T, Harness)
 }
 
-// Suite holds a back end to the contract of package sandbox, on real containers.
-func Suite(t *testing.T, backend sandbox.Backend) {
+// Suite holds a back end to the contract of package sandbox, on real containers. It skips
+// the cases named in cannot, each of which the manual must list as something that the back end lacks.
+func Suite(t *testing.T, backend sandbox.Backend, cannot ...string) {
 	h := NewHarness(t, backend)
 	for _, c := range slices.Concat(scriptCases(), outcomeCases(), callerCases(), fileCases(), confinementCases(), networkCases(), sessionCases(), backgroundCases()) {
-		t.Run(c.name, func(t *testing.T) { c.run(t, h) })
+		t.Run(c.name, func(t *testing.T) {
+			if slices.Contains(cannot, c.name) {
+				t.Skip("this back end cannot do that")
+			}
+			c.run(t, h)
+		})
 	}
 }
 

@@ -19,8 +19,11 @@ func confinementCases() []testCase {
 		}},
 		{"only the scratch folders are writable", func(t *testing.T, h Harness) {
 			h.Prints(t, Bash(`awk '$2 == "/" {print substr($4, 1, 2)}' /proc/mounts
-				cut -d' ' -f2 /proc/mounts | sort -u | while read -r at; do [ -d $at -a -w $at ] && echo $at; done; wc -c </proc/kallsyms`),
-				"ro\n/dev/mqueue\n/dev/shm\n/skilld/environments\n/skills\n/tmp\n/workspace\n0\n")
+				cut -d' ' -f2 /proc/mounts | sort -u | while read -r at; do [ -d $at -a -w $at ] && echo $at; done; true`),
+				"ro\n/dev/mqueue\n/dev/shm\n/skilld/environments\n/skills\n/tmp\n/workspace\n")
+		}},
+		{"the kernel's symbols are masked", func(t *testing.T, h Harness) {
+			h.Prints(t, Bash("wc -c </proc/kallsyms"), "0\n")
 		}},
 		{"nothing is left from the last run", func(t *testing.T, h Harness) {
 			for range 2 {
