@@ -56,8 +56,8 @@ func text(s string) (string, error) { return s, nil }
 
 func oneOf(choices ...string) func(string) (string, error) {
 	return func(s string) (string, error) {
-		if lower := strings.ToLower(s); slices.Contains(choices, lower) {
-			return lower, nil
+		if i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, s) }); i >= 0 {
+			return choices[i], nil
 		}
 		return "", fmt.Errorf("%.80q is not known: %s", s, suggest(s, choices))
 	}

@@ -3,6 +3,8 @@ package kubernetes
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -87,6 +89,24 @@ func TestInitRefusesAPodThatIsNotConfined(t *testing.T) {
 		_, err = b.start(t.Context(), pod, sandboxtest.Spec())
 		t.Log(err)
 		expect.Refused(t, err, fault.SandboxUnsupported, want)
+	}
+
+	// An interface may also come back while a pod is warm.
+	job := sandboxtest.Bash("echo ran")
+	job.BeforeStart = func() {
+		late := core.EphemeralContainerCommon(b.options.prepareContainer())
+		late.Name, late.Image, late.Command = "late", sandboxtest.Image, []string{"python3", "-c", addInterface}
+		late.Resources = core.ResourceRequirements{}
+		patch, err := json.Marshal(map[string]any{"spec": map[string]any{"ephemeralContainers": []any{late}}})
+		expect.NoError(t, err)
+		for _, pod := range n.pods() {
+			n.Kubectl("patch", "pod", pod, "--subresource=ephemeralcontainers", "--patch", string(patch))
+			n.Kubectl("wait", "pod", pod, "--for=jsonpath={.status.ephemeralContainerStatuses[0].state.terminated.exitCode}=0", "--timeout=5m")
+		}
+	}
+	ran, err := sandboxtest.NewHarness(t, b).Try(t.Context(), job)
+	if expect.Contains(t, fmt.Sprint(err), "network interface"); ran.Stdout != "" {
+		t.Errorf("the script printed %q", ran.Stdout)
 	}
 }
 

@@ -3,6 +3,8 @@ package kubernetes
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/plumbing/iofunc"
 	"github.com/skilld/skilld/internal/sandbox"
 	"github.com/skilld/skilld/test/kit/expect"
@@ -41,6 +44,23 @@ func TestLackOfMemoryThatEndsThePod(t *testing.T) {
 	if ran.Outcome != sandbox.OutOfMemory || !ran.ChangesLost {
 		t.Errorf("got %+v", ran)
 	}
+}
+
+func TestDependenciesTakeNoMemory(t *testing.T) {
+	const size = 2 * helperMemory
+	h := newNamespace(t, "privileged").harness()
+	tree := filetree.Tree{
+		Manifest: filetree.Manifest{{Path: "lib/large", Mode: 0o644, Size: size}},
+		Open: func(filetree.Entry) (io.ReadCloser, error) {
+			return io.NopCloser(io.LimitReader(sandboxtest.Zeros{}, size)), nil
+		},
+	}
+	h.Spec.Memory = 64 << 20
+	h.Spec.Dependencies = &sandbox.Dependencies{
+		Digest: tree.Manifest.Digest(),
+		Tree:   func(context.Context) (filetree.Tree, func(), error) { return tree, func() {}, nil },
+	}
+	h.Prints(t, sandboxtest.Bash("cat /skilld/env/lib/large | wc -c"), fmt.Sprintln(size))
 }
 
 func TestDeletedPodLosesItsRun(t *testing.T) {

@@ -95,14 +95,18 @@ func stateOf(pod *core.Pod, container string) core.ContainerState {
 	return core.ContainerState{}
 }
 
+// isTakenAway reports whether a pod is being deleted or evicted, and so ends through no fault of its own.
+func isTakenAway(pod *core.Pod) bool { return pod.DeletionTimestamp != nil || pod.Status.Reason != "" }
+
 // startFailure returns an error if a pod's status shows that waiting for it is of no use.
 func startFailure(pod *core.Pod) error {
-	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		state := stateOf(pod, container.Name)
-		if ended := state.Terminated; ended != nil && pod.Status.Reason == "" && pod.DeletionTimestamp == nil &&
-			(container.Name != prepareName || ended.ExitCode != 0) {
-			return fault.New(fault.SandboxUnsupported, "container %s of image %s ended with code %d as it started on node %s (%.500s)",
-				container.Name, container.Image, ended.ExitCode, pod.Spec.NodeName, cmp.Or(strings.TrimSpace(ended.Message), ended.Reason))
+	for i, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		state, shouldEnd := stateOf(pod, container.Name), i < len(pod.Spec.InitContainers)
+		if ended := state.Terminated; ended != nil && !isTakenAway(pod) && (ended.ExitCode != 0 || !shouldEnd) {
+			return fault.New(fault.SandboxUnsupported,
+				"container %s ended with code %d as it started on node %s (%.500s): check image %s, and the run's limits",
+				container.Name, ended.ExitCode, pod.Spec.NodeName,
+				cmp.Or(strings.TrimSpace(ended.Message), ended.Reason), container.Image)
 		}
 		if state.Waiting == nil {
 			continue
@@ -153,8 +157,6 @@ func (c *client) awaitExit(ctx context.Context, name string) (sandbox.Exit, erro
 	}
 	ended := stateOf(pod, scriptName).Terminated
 	// The reason stays from any earlier kill, whatever ends the pod.
-	removed := pod.DeletionTimestamp != nil || pod.Status.Reason != ""
-	return sandbox.Exit{
-		Code: int(ended.ExitCode), OutOfMemory: ended.Reason == "OOMKilled" && !removed, Advice: pod.Status.Message,
-	}, nil
+	outOfMemory := ended.Reason == "OOMKilled" && !isTakenAway(pod)
+	return sandbox.Exit{Code: int(ended.ExitCode), OutOfMemory: outOfMemory, Advice: pod.Status.Message}, nil
 }
