@@ -8,6 +8,7 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/run/environment"
 	"github.com/skilld/skilld/internal/skill"
 	"github.com/skilld/skilld/internal/skillstore"
 )
@@ -35,6 +36,8 @@ type Inspection struct {
 	Scripts    []Script
 	Report     skill.Report
 	Companions []Companion
+	// Packages are like "python pandas".
+	Packages []string
 }
 
 // Companion is a file that came with a skill from elsewhere in its source.
@@ -98,6 +101,9 @@ func (c *Catalog) Inspect(ctx context.Context, tenant, name string, digest filet
 		return nil, err
 	}
 	inspection := &Inspection{Skill: pinned.Skill, Scripts: pinned.Scripts, Report: report}
+	if inspection.Packages, err = environment.Packages(ctx, pinned.Tree); err != nil {
+		return nil, err
+	}
 	for _, entry := range pinned.Tree.Manifest.Under(skill.CompanionDir) {
 		inspection.Companions = append(inspection.Companions, Companion{entry.Path, pinned.Layout.Relative(entry.Path)})
 	}

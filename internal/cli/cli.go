@@ -110,7 +110,7 @@ It talks to a skilld daemon, and with no flags finds the one on this host.`,
 	addGroup(root, "Checking skills:",
 		a.validateCommand(), a.inspectCommand(), a.doctorCommand(), a.policyCommand(), a.reviewCommand())
 	addGroup(root, "Operating the daemon:",
-		a.statusCommand(), a.consoleCommand(), a.runsCommand(), a.needsCommand(), a.usageCommand(),
+		a.statusCommand(), a.consoleCommand(), a.runsCommand(), a.needsCommand(), a.usageCommand(), a.activityCommand(),
 		a.tenantCommand(), a.grantCommand(), a.tokenCommand(), a.secretCommand(), a.adminCommand())
 	return root
 }

@@ -56,6 +56,8 @@ each record whole, with its digest, policy, usage and hosts.`,
 	flags.StringVar(&request.Skill, "skill", "", "only the skill `NAME`")
 	flags.StringVar(&request.Outcome, "outcome", "",
 		"only this `OUTCOME`, such as exited, timed_out, out_of_memory or refused")
+	flags.BoolVar(&request.Failed, "failed", false, "only the runs that ended in any way but by exiting with 0")
+	flags.StringVar(&request.Session, "session", "", "only the runs in the session `NAME`")
 	flags.Var(flagOf(&request.Since, parseMoment), "since", sinceUsage)
 	flags.Var(flagOf(&request.Until, parseMoment), "until", "up to this `TIME`")
 	userField(command, &request.User, userUsage)

@@ -68,6 +68,7 @@ func (a *app) printInspection(report *skilldv1.InspectSkillResponse) {
 	}
 	a.printSection("Hosts", namesOf(report.GetHosts(), formatFinding))
 	a.printSection("Environment variables", namesOf(report.GetEnvironmentVariables(), formatFinding))
+	a.printSection("Packages", namesOf(report.GetPackages(), (*skilldv1.Finding).GetValue))
 	a.printSection("Binaries", namesOf(report.GetBinaries(), formatFinding))
 	a.printSection("Invisible characters", namesOf(report.GetInvisibleCharacters(), formatFinding))
 	if report.GetIncomplete() {

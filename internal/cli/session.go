@@ -12,14 +12,16 @@ import (
 )
 
 func (a *app) sessionCommand() *cobra.Command {
+	allTenants := false
 	list := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List the sessions",
 		Example: `  skillctl session list`,
 		Args:    takes(0, 0),
-		RunE:    a.call(a.listSessions),
+		RunE:    a.call(func(ctx context.Context, _ []string) error { return a.listSessions(ctx, allTenants) }),
 	}
+	list.Flags().BoolVar(&allTenants, "all-tenants", false, "as the operator, list every tenant's")
 	stop := &cobra.Command{
 		Use:               "stop NAME",
 		Short:             "End a session's processes, and remove all its files but the workspace",
@@ -49,19 +51,31 @@ func (a *app) sessionCommand() *cobra.Command {
 		list, stop, processes, kill, a.forwardCommand())
 }
 
-func (a *app) listSessions(ctx context.Context, _ []string) error {
-	sessions, err := collect(a.daemon.AllSessions(ctx), 0)
-	if err != nil {
-		return err
+func (a *app) listSessions(ctx context.Context, allTenants bool) error {
+	var sessions []*skilldv1.Session
+	for request := (&skilldv1.ListSessionsRequest{AllTenants: allTenants}); ; {
+		page, err := a.daemon.Sessions.ListSessions(ctx, request)
+		if err != nil {
+			return err
+		}
+		sessions = append(sessions, page.GetSessions()...)
+		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+			break
+		}
 	}
 	return a.show(&skilldv1.ListSessionsResponse{Sessions: sessions}, func() {
-		rows := newTable("NAME", "USER", "WORKSPACE", "STATE", "PROCESSES", "LAST USED")
+		rows := newTable("TENANT", "NAME", "USER", "WORKSPACE", "STATE", "PROCESSES", "LAST USED")
 		for _, session := range sessions {
 			state := strings.ToLower(strings.TrimPrefix(session.GetState().String(), "SESSION_STATE_"))
-			rows.add(session.GetName(), session.GetUser(), session.GetWorkspace(), state,
+			tenant := ""
+			if allTenants {
+				tenant = session.GetTenant()
+			}
+			rows.add(tenant, session.GetName(), session.GetUser(), session.GetWorkspace(), state,
 				len(session.GetProcesses()), formatTime(session.GetLastUseTime()))
 		}
-		a.printTable(rows.withoutEmpty("USER"), "there are no sessions: `skillctl run --session NAME` starts one")
+		a.printTable(rows.withoutEmpty("TENANT").withoutEmpty("USER"),
+			"there are no sessions: `skillctl run --session NAME` starts one")
 	})
 }
 

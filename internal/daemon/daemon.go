@@ -125,6 +125,7 @@ func Start(ctx context.Context, settings *config.Config, options Options) (*Daem
 		return nil, errors.Join(err, d.close())
 	}
 	d.tasks.Go(d.collectGarbage)
+	d.tasks.Go(d.indexRecords)
 	d.tasks.Go(func() { returnMemoryAtRest(d.background.Done(), allocatedSoFar, returnMemory) })
 	return d, nil
 }

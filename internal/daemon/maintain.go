@@ -11,11 +11,14 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/skilld/skilld/internal/plumbing/wait"
 )
 
 const (
 	firstCollection    = time.Minute
 	collectionInterval = 10 * time.Minute
+	indexInterval      = 2 * time.Second
 )
 
 // collectGarbage collects soon after the start, which clears what a crash left,
@@ -26,6 +29,17 @@ func (d *Daemon) collectGarbage() {
 			d.options.Log.Error("garbage was not collected", zap.Error(err))
 		}
 	})
+}
+
+// indexRecords keeps the records that queries must read one by one to a few seconds' worth.
+func (d *Daemon) indexRecords() {
+	for failing := false; !wait.Within(indexInterval, d.background.Done()); {
+		err := d.parts.Audit.Index(d.background)
+		if err != nil && !failing && d.background.Err() == nil {
+			d.options.Log.Warn("new audit records are not being indexed", zap.Error(err))
+		}
+		failing = err != nil
+	}
 }
 
 // beginMaintenance waits until no other verification, collection or backup is running.
@@ -57,7 +71,8 @@ func (d *Daemon) Collect(ctx context.Context) (freedBytes int64, err error) {
 		return 0
 	})
 	environments, environmentsErr := d.environments.Collect(ctx)
-	pruneErr := errors.Join(d.parts.Runs.Prune(ctx), d.parts.Audit.Prune(ctx), d.parts.Catalog.CollectVectors(ctx))
+	pruneErr := errors.Join(d.parts.Runs.Prune(ctx), d.parts.Audit.Prune(ctx), d.parts.SignIns.Prune(ctx),
+		d.parts.Catalog.CollectVectors(ctx))
 	return skills + files.Bytes + environments.Bytes,
 		errors.Join(removalsErr, skillsErr, sessionsErr, filesErr, environmentsErr, pruneErr)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -49,11 +50,22 @@ func LackName(lack runs.Lack) string {
 }
 
 // Needs returns the needs that are still unmet, of a tenant or of audit.AllTenants, in order of Key.
-// With an id it returns that one, met or not.
-func (m *Manager) Needs(ctx context.Context, tenant, id string) (offers []Offer, err error) {
+// With an id it returns that one, met or not. Each takes work, so it stops at most of those that are wanted.
+func (m *Manager) Needs(
+	ctx context.Context, tenant, id string, wanted func(Offer) bool, most int,
+) (offers []Offer, err error) {
 	needs, err := m.Runs.Needs(ctx, tenant, id)
+	byKey := map[string]Offer{}
 	for _, need := range needs {
-		offer := Offer{Need: need}
+		if offer := (Offer{Need: need}); wanted(offer) {
+			byKey[offer.Key()] = offer
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(byKey)) {
+		if len(offers) == most {
+			break
+		}
+		offer := byKey[key]
 		err := m.complete(ctx, &offer)
 		if errors.Is(err, fault.TenantNotFound) || errors.Is(err, fault.SkillNotFound) ||
 			errors.Is(err, fault.ChoiceNeeded) {
@@ -65,7 +77,6 @@ func (m *Manager) Needs(ctx context.Context, tenant, id string) (offers []Offer,
 			offers = append(offers, offer)
 		}
 	}
-	slices.SortFunc(offers, func(a, b Offer) int { return strings.Compare(a.Key(), b.Key()) })
 	return offers, err
 }
 

@@ -198,7 +198,7 @@ func (m *Manager) finishRemoval(ctx context.Context, name string) error {
 func (m *Manager) purge(ctx context.Context, name string) error {
 	for _, step := range []func(context.Context, string) error{
 		m.EndCalls, m.store.Revoke, m.stopSessions,
-		m.Workspaces.RemoveTenant, m.Catalog.RemoveTenant, m.Runs.RemoveTenant,
+		m.Workspaces.RemoveTenant, m.Catalog.RemoveTenant, m.Runs.RemoveTenant, m.Audit.ForgetActivity,
 	} {
 		if err := step(ctx, name); err != nil {
 			return err

@@ -146,7 +146,7 @@ type InspectSkillResponse struct {
 	// names them. The value is the way from the skill's folder, as "../lib/env.sh".
 	Companions []*Finding `protobuf:"bytes,8,rep,name=companions,proto3" json:"companions,omitempty"`
 	// The packages that it declares, says to install, or imports by a well-known
-	// name. The value is like "python pandas" or "npm left-pad@1".
+	// name. The value is like "python pandas" or "npm left-pad@1", with no path.
 	Packages      []*Finding `protobuf:"bytes,9,rep,name=packages,proto3" json:"packages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -30,6 +30,7 @@ func recordMessage(r audit.Record) *v1.Record {
 		Outcome: r.Outcome, Reason: r.Reason, ExitCode: int32(r.ExitCode),
 		Duration: durationpb.New(r.Duration), CpuTime: durationpb.New(r.CPUTime), PeakMemoryBytes: r.PeakMemory,
 		ReachedHosts: r.ReachedHosts, RefusedHosts: r.RefusedHosts, RequestId: r.RequestID, Detail: r.Detail,
+		Session: r.Session,
 	}
 }
 
@@ -59,6 +60,7 @@ func (s *recordService) filterOf(c *call, request *v1.ListRecordsRequest) (audit
 	}
 	filter, err := s.visibleRecords(c, request.User, request.Since, request.Until)
 	filter.Kind, filter.Skill, filter.Outcome = recordKinds[request.Kind], request.Skill, request.Outcome
+	filter.Session, filter.Failed = request.Session, request.Failed
 	return filter, err
 }
 

@@ -35,6 +35,9 @@ func (s *skillService) InspectSkill(ctx context.Context, request *v1.InspectSkil
 	})
 	response.Hosts = fill(&left, report.Hosts, mentionMessage)
 	response.EnvironmentVariables = fill(&left, report.Variables, mentionMessage)
+	response.Packages = fill(&left, inspection.Packages, func(name string) *v1.Finding {
+		return &v1.Finding{Value: validText(name)}
+	})
 	response.Binaries = fill(&left, report.Binaries, func(binary skill.Binary) *v1.Finding {
 		return &v1.Finding{Value: binary.Kind, Path: binary.Path}
 	})

@@ -1,6 +1,7 @@
 package grpcapi
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -27,7 +28,7 @@ func (s *recordService) GetRun(ctx context.Context, request *v1.GetRunRequest) (
 	}
 	response := &v1.GetRunResponse{
 		Record: recordMessage(record), Warm: details.Warm, Signal: details.Signal,
-		Session: details.Session, Workspace: details.Workspace,
+		Session: cmp.Or(record.Session, details.Session), Workspace: details.Workspace,
 		ChangedPaths: details.Changed, DeletedPaths: details.Deleted, UnlistedPaths: int32(details.Unlisted),
 		Lacked: each(details.Lacks, func(lack runs.Lack) string {
 			return string(lack.Kind) + " " + team.LackName(lack)

@@ -10,8 +10,10 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/auth"
 	"github.com/skilld/skilld/internal/api/filestream"
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/run/session"
 	"github.com/skilld/skilld/internal/sandbox"
 )
@@ -35,7 +37,15 @@ func sessionResult(report *session.Report) *v1.SessionResult {
 	}
 }
 
-func sessionMessage(info session.Info) *v1.Session {
+type listedSession struct {
+	tenant string
+	session.Info
+}
+
+// key orders sessions by tenant and name: a space sorts before all that a tenant's name may hold.
+func (s listedSession) key() string { return s.tenant + " " + s.Key }
+
+func sessionMessage(info listedSession) *v1.Session {
 	state := v1.SessionState_SESSION_STATE_IDLE
 	if info.Running {
 		state = v1.SessionState_SESSION_STATE_RUNNING
@@ -43,18 +53,28 @@ func sessionMessage(info session.Info) *v1.Session {
 		state = v1.SessionState_SESSION_STATE_BACKGROUND
 	}
 	return &v1.Session{
-		Name: info.Name, User: info.User, Workspace: info.Workspace, State: state,
+		Tenant: info.tenant, Name: info.Name, User: info.User, Workspace: info.Workspace, State: state,
 		Processes: each(info.Processes, processMessage), CreateTime: timestamp(info.Created), LastUseTime: timestamp(info.Used),
 	}
 }
 
 func (s *sessionService) ListSessions(ctx context.Context, request *v1.ListSessionsRequest) (*v1.ListSessionsResponse, error) {
-	all, err := s.Sessions.List(ctx, callOf(ctx).Identity)
-	if err != nil {
-		return nil, err
+	c := callOf(ctx)
+	tenants := []*policy.Tenant{c.tenantPolicy}
+	if request.AllTenants && c.allTenants {
+		tenants = s.Policy().Tenants()
 	}
-	pages := pagesOf(request.PageToken, all, func(info session.Info) string { return info.Key })
-	page, next, err := fittingPage(request.PageSize, sessionMessage, pages)
+	var all []listedSession
+	for _, tenant := range tenants {
+		infos, err := s.Sessions.List(ctx, auth.Identity{Tenant: tenant.Name, User: c.User})
+		if err != nil {
+			return nil, err
+		}
+		for _, info := range infos {
+			all = append(all, listedSession{tenant.Name, info})
+		}
+	}
+	page, next, err := fittingPage(request.PageSize, sessionMessage, pagesOf(request.PageToken, all, listedSession.key))
 	return &v1.ListSessionsResponse{Sessions: page, NextPageToken: next}, err
 }
 

@@ -2,7 +2,6 @@ package grpcapi
 
 import (
 	"context"
-	"slices"
 
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/policy"
@@ -108,14 +107,17 @@ func needMessage(o team.Offer) *v1.NeedEntry {
 }
 
 func (s *teamService) ListNeeds(ctx context.Context, r *v1.ListNeedsRequest) (*v1.ListNeedsResponse, error) {
-	offers, err := s.Team.Needs(ctx, callOf(ctx).listedTenant(audit.AllTenants), r.Id)
-	if err != nil {
-		return nil, err
+	wanted := func(o team.Offer) bool {
+		return o.Key() > r.PageToken && (r.Skill == "" || skill.Key(o.Skill) == skill.Key(r.Skill))
 	}
-	if r.Skill != "" {
-		offers = slices.DeleteFunc(offers, func(o team.Offer) bool { return skill.Key(o.Skill) != skill.Key(r.Skill) })
-	}
-	page, next, err := fittingPage(r.PageSize, needMessage, pagesOf(r.PageToken, offers, team.Offer.Key))
+	page, next, err := fittingPage(r.PageSize, needMessage, func(size int) ([]team.Offer, string, error) {
+		// One more than the page tells whether there is another.
+		offers, err := s.Team.Needs(ctx, callOf(ctx).listedTenant(audit.AllTenants), r.Id, wanted, size+1)
+		if err != nil {
+			return nil, "", err
+		}
+		return pagesOf("", offers, team.Offer.Key)(size)
+	})
 	return &v1.ListNeedsResponse{Needs: page, NextPageToken: next}, err
 }
 

@@ -21,6 +21,7 @@ func (r *run) describe() audit.Record {
 	record := audit.Record{
 		Tenant: r.tenant.Name, User: r.Caller.User, Subject: r.Caller.Subject, Action: r.Action, RequestID: r.RequestID,
 		Skill: r.skill.Name, Digest: r.result.DigestText(), Script: r.Program.Name, Policy: r.policy.Summary(),
+		Session: r.Session,
 	}
 	if r.Program.isOwnCode() {
 		record.Detail = "the caller's own code"

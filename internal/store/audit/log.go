@@ -136,13 +136,8 @@ func evict(tx *database.Tx, of bucket, before int64, most int) (removed int64, e
 // Prune removes the records that are past their age. The bound on their number
 // needs no pruning: each append keeps to it.
 func (l *Log) Prune(ctx context.Context) error {
-	var buckets []bucket
-	err := l.db.Each(ctx, func(rows database.Rows) error {
-		var of bucket
-		err := rows.Scan(&of.tenant, &of.kind)
-		buckets = append(buckets, of)
-		return err
-	}, `SELECT tenant, replace(name, 'records/', '') FROM counters WHERE name LIKE 'records/%' AND value > 0`)
+	buckets, err := l.buckets(ctx,
+		`SELECT tenant, replace(name, 'records/', '') FROM counters WHERE name LIKE 'records/%' AND value > 0`)
 	before := time.Now().Add(-l.retention.MaxAge).UnixNano()
 	for _, of := range buckets {
 		for removed := int64(pruneStep); err == nil && removed == pruneStep; {
@@ -152,8 +147,22 @@ func (l *Log) Prune(ctx context.Context) error {
 			})
 		}
 	}
+	if err == nil {
+		err = l.pruneActivity(ctx)
+	}
 	if err != nil {
 		return fmt.Errorf("remove old audit records: %w", err)
 	}
 	return nil
+}
+
+// buckets returns the tenants and kinds that a query selects.
+func (l *Log) buckets(ctx context.Context, query string) (buckets []bucket, err error) {
+	err = l.db.Each(ctx, func(rows database.Rows) error {
+		var of bucket
+		err := rows.Scan(&of.tenant, &of.kind)
+		buckets = append(buckets, of)
+		return err
+	}, query)
+	return buckets, err
 }

@@ -32,6 +32,9 @@ type Filter struct {
 	Kind    Kind
 	Skill   string
 	Outcome string
+	Session string
+	// Failed chooses the runs that ended in any way but by exiting with 0.
+	Failed bool
 	// Since is inclusive, and Until is exclusive.
 	Since, Until time.Time
 }
@@ -54,6 +57,8 @@ func (f Filter) Matches(r *Record) bool {
 		(f.Kind == "" || f.Kind == r.Kind) &&
 		(f.Skill == "" || f.Skill == r.Skill) &&
 		(f.Outcome == "" || f.Outcome == r.Outcome) &&
+		(f.Session == "" || f.Session == r.Session) &&
+		(!f.Failed || r.failed()) &&
 		since <= r.Time.UnixNano() && r.Time.UnixNano() < until
 }
 
@@ -66,16 +71,78 @@ func (f Filter) where() (string, []any) {
 			clause, args = clause+` AND `+test, append(args, value)
 		}
 	}
-	// The index is by tenant, kind and time. With every kind named, SQLite can use it and need not
-	// sort all the rows.
-	and(f.Tenant != AllTenants, anyKind+` AND tenant = ?`, f.Tenant)
-	// SQLite uses a partial index only if the query repeats its condition.
+	// Each index begins with the tenant and the kind. With all of those named, SQLite can use one and
+	// need not sort all the rows. Only the newest records of every sort are found faster without.
+	if everything := (Filter{Tenant: AllTenants, Since: f.Since, Until: f.Until}); f != everything {
+		ofTenant, tenant := tenantIs(f.Tenant)
+		clause, args = clause+` AND `+ofTenant, append(args, tenant...)
+		if f.Kind == "" && !f.Failed {
+			clause += ` AND ` + anyKind
+		}
+	}
+	// A partial index serves only a query that repeats its condition.
 	and(f.User != "", `end_user != '' AND end_user = ?`, f.User)
+	and(f.Session != "", `session != '' AND session = ?`, f.Session)
+	and(f.Failed, failedRun+` AND kind = ?`, string(KindRun))
 	and(f.ID != "", `id = ?`, f.ID)
 	and(f.Kind != "", `kind = ?`, string(f.Kind))
 	and(f.Skill != "", `skill = ?`, f.Skill)
 	and(f.Outcome != "", `outcome = ?`, f.Outcome)
 	return clause, args
+}
+
+// tenantIs returns a condition in SQL that names a tenant, or for AllTenants each one that has records.
+func tenantIs(tenant string) (condition string, args []any) {
+	if tenant == AllTenants {
+		return `tenant IN (SELECT tenant FROM counters WHERE name LIKE 'records/%')`, nil
+	}
+	return `tenant = ?`, []any{tenant}
+}
+
+// index names the narrowest of the indexes that Index fills, if any serves the filter.
+func (f Filter) index() string {
+	user, skill, outcome, session := f.User != "", f.Skill != "", f.Outcome != "", f.Session != ""
+	for _, index := range []struct {
+		name   string
+		serves bool
+	}{
+		{"records_by_id", f.ID != ""},
+		{"records_by_user_session", user && session},
+		{"records_by_session", session},
+		{"records_by_user_skill", user && skill},
+		{"records_by_user_outcome", user && outcome},
+		{"failures_by_user", f.Failed && user},
+		{"records_by_skill_outcome", skill && outcome},
+		{"failures_by_skill", f.Failed && skill},
+		{"records_by_skill", skill},
+		{"records_by_outcome", outcome},
+		{"failures_by_owner", f.Failed},
+	} {
+		if index.serves {
+			return index.name
+		}
+	}
+	return ""
+}
+
+// newest returns a query for the newest records that a filter chooses.
+func (f Filter) newest(db *database.DB, limit int) (query string, args []any) {
+	where, args := f.where()
+	args = append(args, limit)
+	// The keys are found first, so that no record is read only to be passed over.
+	keys := func(from, where string) string {
+		return `SELECT time FROM (SELECT time FROM ` + from + where + ` ORDER BY time DESC LIMIT ?) AS newest`
+	}
+	// SQLite has no statistics to choose by.
+	by := func(index string) string { return db.Dialect(`records INDEXED BY `+index, `records`) }
+	chosen := keys(`records`, where)
+	if index := f.index(); index != "" {
+		chosen = keys(by(index), where+` AND indexed = 1`) + ` UNION ALL ` +
+			keys(by("records_to_index"), where+` AND indexed = 0`)
+		args = append(args, args...)
+	}
+	return `SELECT ` + columns + ` FROM records WHERE time IN (` + chosen + `) ORDER BY time DESC LIMIT ?`,
+		append(args, limit)
 }
 
 // List returns one page of records, newest first, and the cursor of the next
@@ -99,7 +166,7 @@ func (l *Log) List(
 	}
 	limit := size + 1
 	if filter.ID != "" {
-		// Ids have no index, so the search should stop at the one that it finds.
+		// Ids are unique, so the search should stop at the one that it finds.
 		limit = 1
 	}
 	if page, err = l.stored(ctx, filter, limit); err != nil {
@@ -126,12 +193,12 @@ func (l *Log) List(
 
 func (l *Log) stored(ctx context.Context, filter Filter, limit int) ([]Record, error) {
 	var records []Record
-	where, args := filter.where()
+	query, args := filter.newest(l.db, limit)
 	err := l.db.Search(ctx, func(rows database.Rows) error {
 		record, err := scanRecord(rows)
 		records = append(records, record)
 		return err
-	}, `SELECT `+columns+` FROM records`+where+` ORDER BY time DESC LIMIT ?`, append(args, limit)...)
+	}, query, args...)
 	return records, err
 }
 

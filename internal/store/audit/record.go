@@ -1,8 +1,9 @@
 // Package audit owns the record of what was done and refused. Records are appended, and removed
-// when they are old or too many. None is ever changed.
+// when they are old or too many. What one says never changes.
 //
 // record.go defines a record, log.go appends and removes records, and query.go lists and sums them.
-// follow.go finds the new ones.
+// follow.go finds the new ones. index.go indexes them in the background, and counts the runs among
+// them for activity.go, in the histograms of tally.go.
 package audit
 
 import (
@@ -24,6 +25,12 @@ const (
 	KindAdmin   Kind = "admin"
 	// KindCredential lists requests that carried a credential.
 	KindCredential Kind = "credential"
+)
+
+// The outcomes of a run that has not ended. No stored record has them.
+const (
+	Queued  = "queued"
+	Running = "running"
 )
 
 // Kinds lists them all, in the order of the API's numbers.
@@ -60,6 +67,7 @@ type Record struct {
 	Action    string
 	RequestID string
 
+	Session      string
 	Skill        string
 	Digest       string
 	Script       string
@@ -80,8 +88,8 @@ type Record struct {
 const (
 	columns = `time, id, kind, tenant, end_user, subject, action, request_id, skill, digest, script, policy,
 		outcome, reason, exit_code, duration, cpu_time, peak_memory, reached_hosts, refused_hosts, detail,
-		run_details`
-	placeholders = `?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?`
+		run_details, session`
+	placeholders = `?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?`
 )
 
 func (r *Record) values() []any {
@@ -89,8 +97,17 @@ func (r *Record) values() []any {
 		r.Time.UnixNano(), r.ID, string(r.Kind), r.Tenant, r.User, r.Subject, r.Action, r.RequestID,
 		r.Skill, r.Digest, r.Script, r.Policy, r.Outcome, r.Reason,
 		int64(r.ExitCode), int64(r.Duration), int64(r.CPUTime), r.PeakMemory,
-		strings.Join(r.ReachedHosts, "\n"), strings.Join(r.RefusedHosts, "\n"), r.Detail, r.RunDetails,
+		strings.Join(r.ReachedHosts, "\n"), strings.Join(r.RefusedHosts, "\n"), r.Detail, r.RunDetails, r.Session,
 	}
+}
+
+// failedRun is true in SQL of a run's record if it failed. The indexes of failures repeat it exactly.
+const failedRun = `(outcome != 'exited' OR exit_code != 0)`
+
+// failed is failedRun for any record, that of a run in progress too.
+func (r *Record) failed() bool {
+	inProgress := r.Outcome == Queued || r.Outcome == Running
+	return r.Kind == KindRun && !inProgress && (r.Outcome != "exited" || r.ExitCode != 0)
 }
 
 // NewestFirst orders records.
@@ -106,7 +123,7 @@ func scanRecord(rows database.Rows) (Record, error) {
 		&nanos, &r.ID, &r.Kind, &r.Tenant, &r.User, &r.Subject, &r.Action, &r.RequestID,
 		&r.Skill, &r.Digest, &r.Script, &r.Policy, &r.Outcome, &r.Reason,
 		&r.ExitCode, &r.Duration, &r.CPUTime, &r.PeakMemory,
-		&reached, &refused, &r.Detail, &r.RunDetails,
+		&reached, &refused, &r.Detail, &r.RunDetails, &r.Session,
 	)
 	r.Time, r.ReachedHosts, r.RefusedHosts = time.Unix(0, nanos), splitHosts(reached), splitHosts(refused)
 	return r, err
@@ -123,6 +140,7 @@ func splitHosts(joined string) []string {
 func (r *Record) bound() {
 	short := []*string{
 		&r.Tenant, &r.User, &r.Subject, &r.Action, &r.RequestID, &r.Skill, &r.Digest, &r.Outcome, &r.Reason,
+		&r.Session,
 	}
 	for _, field := range short {
 		*field = clip(*field, maxFieldBytes)

@@ -24,8 +24,8 @@ import (
 
 // The outcomes that this package gives to a run. All others are the caller's.
 const (
-	Queued  = "queued"
-	Running = "running"
+	Queued  = audit.Queued
+	Running = audit.Running
 	// Interrupted means that the daemon died before the run had finished.
 	Interrupted = "interrupted"
 )

@@ -83,7 +83,7 @@ func (s *Store) CreateLink(
 ) (code string, expires time.Time, err error) {
 	code, expires = rand.Text(), time.Now().Add(linkLifetime)
 	encoded, _ := json.Marshal(credentials) //nolint:gosec // It is encrypted before it is stored.
-	err = s.db.Write(ctx, func(tx *database.Tx) error {
+	err = s.db.WriteFor(ctx, credentials.Tenant, func(tx *database.Tx) error {
 		return insert(tx, linkSecret(code), entry{credentials.Tenant, subject, encoded}, expires)
 	})
 	if err != nil {
@@ -101,7 +101,7 @@ func (s *Store) Redeem(ctx context.Context, code string) (Key, error) {
 	if err != nil {
 		return Key{}, err
 	}
-	return key, s.db.Write(ctx, func(tx *database.Tx) error {
+	return key, s.db.WriteFor(ctx, found.tenant, func(tx *database.Tx) error {
 		removed, err := tx.Exec(`DELETE FROM sign_ins WHERE hash = ?`, link.hash())
 		if err != nil {
 			return fmt.Errorf("use sign-in link: %w", err)
@@ -115,7 +115,8 @@ func (s *Store) Redeem(ctx context.Context, code string) (Key, error) {
 
 // Find returns a sign-in's credentials, which may no longer be valid.
 func (s *Store) Find(key Key) (credentials Credentials, _ error) {
-	found, err := read(s.db.Latest(), key.secret(), fault.New(fault.Unauthenticated, "the sign-in has ended: sign in again"))
+	unknown := fault.New(fault.Unauthenticated, "the sign-in has ended: sign in again")
+	found, err := read(s.db.Latest(), key.secret(), unknown)
 	if err != nil {
 		return credentials, err
 	}
@@ -126,6 +127,14 @@ func (s *Store) Find(key Key) (credentials Credentials, _ error) {
 func (s *Store) End(ctx context.Context, key Key) error {
 	if _, err := s.db.Exec(ctx, `DELETE FROM sign_ins WHERE hash = ?`, key.secret().hash()); err != nil {
 		return fmt.Errorf("sign out: %w", err)
+	}
+	return nil
+}
+
+// Prune removes the links and sign-ins that have expired.
+func (s *Store) Prune(ctx context.Context) error {
+	if _, err := s.db.Exec(ctx, `DELETE FROM sign_ins WHERE expires <= ?`, time.Now().UnixNano()); err != nil {
+		return fmt.Errorf("remove old sign-ins: %w", err)
 	}
 	return nil
 }
@@ -146,14 +155,14 @@ func read(from database.Querier, by secret, unknown error) (e entry, err error) 
 	return e, nil
 }
 
-// insert also removes the entries that have expired or are too many.
+// insert also removes the tenant's entries that have expired or are too many.
 func insert(tx *database.Tx, by secret, e entry, expires time.Time) error {
 	now := time.Now().UnixNano()
 	for _, step := range []struct {
 		statement string
 		args      []any
 	}{
-		{`DELETE FROM sign_ins WHERE expires <= ?`, []any{now}},
+		{`DELETE FROM sign_ins WHERE tenant = ? AND expires <= ?`, []any{e.tenant, now}},
 		{`DELETE FROM sign_ins WHERE hash IN (SELECT hash FROM sign_ins WHERE tenant = ? AND subject = ?
 			ORDER BY created DESC LIMIT 1 OFFSET ?)`, []any{e.tenant, e.subject, maxPerSubject - 1}},
 		{`DELETE FROM sign_ins WHERE hash IN (SELECT hash FROM sign_ins WHERE tenant = ?

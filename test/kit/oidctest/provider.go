@@ -37,7 +37,7 @@ type Account struct {
 	Claims            map[string]any
 }
 
-// Provider issues JWTs by the client-credentials grant.
+// Provider issues JWTs by the client-credentials grant, and by the code flow of codeflow.go.
 type Provider struct {
 	// URL is the issuer's.
 	URL string
@@ -100,11 +100,14 @@ func (p *Provider) Token(account Account) string {
 	return token.AccessToken
 }
 
-// storage has the methods that this one grant needs.
+// storage has the methods that these two grants need.
 type storage struct {
 	op.Storage
 	key     atomic.Pointer[key]
 	clients sync.Map
+	person  atomic.Pointer[Account]
+	// flows has the code flows by id, and codes has their ids by code.
+	flows, codes sync.Map
 }
 
 func (s *storage) ClientCredentials(_ context.Context, id, secret string) (op.Client, error) {
@@ -122,13 +125,15 @@ func (s *storage) ClientCredentialsTokenRequest(
 }
 
 func (s *storage) CreateAccessToken(_ context.Context, asked op.TokenRequest) (string, time.Time, error) {
-	return rand.Text(), time.Now().Add(cmp.Or(asked.(request).Lifetime, time.Hour)), nil
+	granted, _ := asked.(request)
+	return rand.Text(), time.Now().Add(cmp.Or(granted.Lifetime, time.Hour)), nil
 }
 
 func (s *storage) GetPrivateClaimsFromRequest(
 	_ context.Context, asked op.TokenRequest, _ []string,
 ) (map[string]any, error) {
-	return asked.(request).Claims, nil
+	granted, _ := asked.(request)
+	return granted.Claims, nil
 }
 
 func (s *storage) SigningKey(context.Context) (op.SigningKey, error) { return s.key.Load(), nil }
@@ -157,13 +162,16 @@ type client struct {
 	op.Client
 	id      string
 	account Account
+	// These are for the code flow.
+	issuer, redirectURL string
+	storage             *storage
 }
 
 func (c *client) GetID() string                       { return c.id }
 func (c *client) AccessTokenType() op.AccessTokenType { return op.AccessTokenTypeJWT }
 func (c *client) ClockSkew() time.Duration            { return 0 }
 func (c *client) GrantTypes() []oidc.GrantType {
-	return []oidc.GrantType{oidc.GrantTypeClientCredentials}
+	return []oidc.GrantType{oidc.GrantTypeClientCredentials, oidc.GrantTypeCode}
 }
 
 func (c *client) RestrictAdditionalAccessTokenScopes() func([]string) []string {

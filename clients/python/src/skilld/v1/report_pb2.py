@@ -15,7 +15,7 @@ from skilld.v1 import run_pb2 as skilld_dot_v1_dot_run__pb2
 from skilld.v1 import skill_pb2 as skilld_dot_v1_dot_skill__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16skilld/v1/report.proto\x12\tskilld.v1\x1a\x13skilld/v1/run.proto\x1a\x15skilld/v1/skill.proto\"4\n\x13InspectSkillRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\xc5\x02\n\x14InspectSkillResponse\x12\x1f\n\x05skill\x18\x01 \x01(\x0b\x32\x10.skilld.v1.Skill\x12\"\n\x07scripts\x18\x02 \x03(\x0b\x32\x11.skilld.v1.Script\x12!\n\x05hosts\x18\x03 \x03(\x0b\x32\x12.skilld.v1.Finding\x12\x31\n\x15\x65nvironment_variables\x18\x04 \x03(\x0b\x32\x12.skilld.v1.Finding\x12$\n\x08\x62inaries\x18\x05 \x03(\x0b\x32\x12.skilld.v1.Finding\x12\x30\n\x14invisible_characters\x18\x06 \x03(\x0b\x32\x12.skilld.v1.Finding\x12\x12\n\nincomplete\x18\x07 \x01(\x08\x12&\n\ncompanions\x18\x08 \x03(\x0b\x32\x12.skilld.v1.Finding\"4\n\x07\x46inding\x12\r\n\x05value\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0c\n\x04line\x18\x03 \x01(\x05\"5\n\x14\x45xplainPolicyRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\xe4\x02\n\x15\x45xplainPolicyResponse\x12\x1f\n\x05skill\x18\x01 \x01(\x0b\x32\x10.skilld.v1.Skill\x12&\n\x06values\x18\x02 \x03(\x0b\x32\x16.skilld.v1.PolicyValue\x12%\n\x18shared_workspace_allowed\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12\r\n\x05hosts\x18\x04 \x03(\t\x12\x0e\n\x06locked\x18\x05 \x01(\x08\x12\x31\n\x11own_code_packages\x18\x06 \x01(\x0e\x32\x16.skilld.v1.PackageMode\x12!\n\x06limits\x18\x07 \x01(\x0b\x32\x11.skilld.v1.Limits\x12\x13\n\x0b\x63redentials\x18\x08 \x03(\t\x12\x16\n\x0eown_code_hosts\x18\t \x03(\t\x12\x1c\n\x14own_code_credentials\x18\n \x03(\tB\x1b\n\x19_shared_workspace_allowed\"8\n\x0bPolicyValue\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12\x0c\n\x04\x66rom\x18\x03 \x01(\t\"4\n\x13PrepareSkillRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"v\n\x14PrepareSkillResponse\x12\'\n\x08progress\x18\x01 \x01(\x0b\x32\x13.skilld.v1.ProgressH\x00\x12-\n\x0b\x65nvironment\x18\x02 \x01(\x0b\x32\x16.skilld.v1.EnvironmentH\x00\x42\x06\n\x04part\"@\n\x0b\x45nvironment\x12\r\n\x05image\x18\x01 \x01(\t\x12\x10\n\x08packages\x18\x02 \x03(\t\x12\x10\n\x08warnings\x18\x03 \x03(\t\"E\n\x12PinPackagesRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x10\n\x08packages\x18\x03 \x03(\t\"\x15\n\x13PinPackagesResponse\"5\n\x14\x44iagnoseSkillRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"t\n\x15\x44iagnoseSkillResponse\x12 \n\x07missing\x18\x01 \x03(\x0b\x32\x0f.skilld.v1.Need\x12\x15\n\rconfiguration\x18\x02 \x01(\t\x12\x10\n\x08warnings\x18\x03 \x03(\t\x12\x10\n\x08packages\x18\x04 \x03(\t\"W\n\x04Need\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04path\x18\x03 \x01(\t\x12\x10\n\x08optional\x18\x04 \x01(\x08\x12\x13\n\x0b\x65xplanation\x18\x05 \x01(\t*q\n\x0bPackageMode\x12\x1c\n\x18PACKAGE_MODE_UNSPECIFIED\x10\x00\x12\x15\n\x11PACKAGE_MODE_NONE\x10\x01\x12\x16\n\x12PACKAGE_MODE_AHEAD\x10\x02\x12\x15\n\x11PACKAGE_MODE_LIVE\x10\x03\x42\x38Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16skilld/v1/report.proto\x12\tskilld.v1\x1a\x13skilld/v1/run.proto\x1a\x15skilld/v1/skill.proto\"4\n\x13InspectSkillRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\xeb\x02\n\x14InspectSkillResponse\x12\x1f\n\x05skill\x18\x01 \x01(\x0b\x32\x10.skilld.v1.Skill\x12\"\n\x07scripts\x18\x02 \x03(\x0b\x32\x11.skilld.v1.Script\x12!\n\x05hosts\x18\x03 \x03(\x0b\x32\x12.skilld.v1.Finding\x12\x31\n\x15\x65nvironment_variables\x18\x04 \x03(\x0b\x32\x12.skilld.v1.Finding\x12$\n\x08\x62inaries\x18\x05 \x03(\x0b\x32\x12.skilld.v1.Finding\x12\x30\n\x14invisible_characters\x18\x06 \x03(\x0b\x32\x12.skilld.v1.Finding\x12\x12\n\nincomplete\x18\x07 \x01(\x08\x12&\n\ncompanions\x18\x08 \x03(\x0b\x32\x12.skilld.v1.Finding\x12$\n\x08packages\x18\t \x03(\x0b\x32\x12.skilld.v1.Finding\"4\n\x07\x46inding\x12\r\n\x05value\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0c\n\x04line\x18\x03 \x01(\x05\"5\n\x14\x45xplainPolicyRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\xe4\x02\n\x15\x45xplainPolicyResponse\x12\x1f\n\x05skill\x18\x01 \x01(\x0b\x32\x10.skilld.v1.Skill\x12&\n\x06values\x18\x02 \x03(\x0b\x32\x16.skilld.v1.PolicyValue\x12%\n\x18shared_workspace_allowed\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12\r\n\x05hosts\x18\x04 \x03(\t\x12\x0e\n\x06locked\x18\x05 \x01(\x08\x12\x31\n\x11own_code_packages\x18\x06 \x01(\x0e\x32\x16.skilld.v1.PackageMode\x12!\n\x06limits\x18\x07 \x01(\x0b\x32\x11.skilld.v1.Limits\x12\x13\n\x0b\x63redentials\x18\x08 \x03(\t\x12\x16\n\x0eown_code_hosts\x18\t \x03(\t\x12\x1c\n\x14own_code_credentials\x18\n \x03(\tB\x1b\n\x19_shared_workspace_allowed\"8\n\x0bPolicyValue\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12\x0c\n\x04\x66rom\x18\x03 \x01(\t\"4\n\x13PrepareSkillRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"v\n\x14PrepareSkillResponse\x12\'\n\x08progress\x18\x01 \x01(\x0b\x32\x13.skilld.v1.ProgressH\x00\x12-\n\x0b\x65nvironment\x18\x02 \x01(\x0b\x32\x16.skilld.v1.EnvironmentH\x00\x42\x06\n\x04part\"@\n\x0b\x45nvironment\x12\r\n\x05image\x18\x01 \x01(\t\x12\x10\n\x08packages\x18\x02 \x03(\t\x12\x10\n\x08warnings\x18\x03 \x03(\t\"E\n\x12PinPackagesRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x10\n\x08packages\x18\x03 \x03(\t\"\x15\n\x13PinPackagesResponse\"5\n\x14\x44iagnoseSkillRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"t\n\x15\x44iagnoseSkillResponse\x12 \n\x07missing\x18\x01 \x03(\x0b\x32\x0f.skilld.v1.Need\x12\x15\n\rconfiguration\x18\x02 \x01(\t\x12\x10\n\x08warnings\x18\x03 \x03(\t\x12\x10\n\x08packages\x18\x04 \x03(\t\"W\n\x04Need\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04path\x18\x03 \x01(\t\x12\x10\n\x08optional\x18\x04 \x01(\x08\x12\x13\n\x0b\x65xplanation\x18\x05 \x01(\t*q\n\x0bPackageMode\x12\x1c\n\x18PACKAGE_MODE_UNSPECIFIED\x10\x00\x12\x15\n\x11PACKAGE_MODE_NONE\x10\x01\x12\x16\n\x12PACKAGE_MODE_AHEAD\x10\x02\x12\x15\n\x11PACKAGE_MODE_LIVE\x10\x03\x42\x38Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'skilld.v1.report_pb2', globals())
@@ -23,34 +23,34 @@ if _descriptor._USE_C_DESCRIPTORS == False:
 
   DESCRIPTOR._options = None
   DESCRIPTOR._serialized_options = b'Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1'
-  _PACKAGEMODE._serialized_start=1585
-  _PACKAGEMODE._serialized_end=1698
+  _PACKAGEMODE._serialized_start=1623
+  _PACKAGEMODE._serialized_end=1736
   _INSPECTSKILLREQUEST._serialized_start=81
   _INSPECTSKILLREQUEST._serialized_end=133
   _INSPECTSKILLRESPONSE._serialized_start=136
-  _INSPECTSKILLRESPONSE._serialized_end=461
-  _FINDING._serialized_start=463
-  _FINDING._serialized_end=515
-  _EXPLAINPOLICYREQUEST._serialized_start=517
-  _EXPLAINPOLICYREQUEST._serialized_end=570
-  _EXPLAINPOLICYRESPONSE._serialized_start=573
-  _EXPLAINPOLICYRESPONSE._serialized_end=929
-  _POLICYVALUE._serialized_start=931
-  _POLICYVALUE._serialized_end=987
-  _PREPARESKILLREQUEST._serialized_start=989
-  _PREPARESKILLREQUEST._serialized_end=1041
-  _PREPARESKILLRESPONSE._serialized_start=1043
-  _PREPARESKILLRESPONSE._serialized_end=1161
-  _ENVIRONMENT._serialized_start=1163
-  _ENVIRONMENT._serialized_end=1227
-  _PINPACKAGESREQUEST._serialized_start=1229
-  _PINPACKAGESREQUEST._serialized_end=1298
-  _PINPACKAGESRESPONSE._serialized_start=1300
-  _PINPACKAGESRESPONSE._serialized_end=1321
-  _DIAGNOSESKILLREQUEST._serialized_start=1323
-  _DIAGNOSESKILLREQUEST._serialized_end=1376
-  _DIAGNOSESKILLRESPONSE._serialized_start=1378
-  _DIAGNOSESKILLRESPONSE._serialized_end=1494
-  _NEED._serialized_start=1496
-  _NEED._serialized_end=1583
+  _INSPECTSKILLRESPONSE._serialized_end=499
+  _FINDING._serialized_start=501
+  _FINDING._serialized_end=553
+  _EXPLAINPOLICYREQUEST._serialized_start=555
+  _EXPLAINPOLICYREQUEST._serialized_end=608
+  _EXPLAINPOLICYRESPONSE._serialized_start=611
+  _EXPLAINPOLICYRESPONSE._serialized_end=967
+  _POLICYVALUE._serialized_start=969
+  _POLICYVALUE._serialized_end=1025
+  _PREPARESKILLREQUEST._serialized_start=1027
+  _PREPARESKILLREQUEST._serialized_end=1079
+  _PREPARESKILLRESPONSE._serialized_start=1081
+  _PREPARESKILLRESPONSE._serialized_end=1199
+  _ENVIRONMENT._serialized_start=1201
+  _ENVIRONMENT._serialized_end=1265
+  _PINPACKAGESREQUEST._serialized_start=1267
+  _PINPACKAGESREQUEST._serialized_end=1336
+  _PINPACKAGESRESPONSE._serialized_start=1338
+  _PINPACKAGESRESPONSE._serialized_end=1359
+  _DIAGNOSESKILLREQUEST._serialized_start=1361
+  _DIAGNOSESKILLREQUEST._serialized_end=1414
+  _DIAGNOSESKILLRESPONSE._serialized_start=1416
+  _DIAGNOSESKILLRESPONSE._serialized_end=1532
+  _NEED._serialized_start=1534
+  _NEED._serialized_end=1621
 # @@protoc_insertion_point(module_scope)

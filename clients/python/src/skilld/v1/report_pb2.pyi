@@ -93,13 +93,14 @@ class InspectSkillRequest(_message.Message):
     def __init__(self, skill: _Optional[str] = ..., digest: _Optional[str] = ...) -> None: ...
 
 class InspectSkillResponse(_message.Message):
-    __slots__ = ["binaries", "companions", "environment_variables", "hosts", "incomplete", "invisible_characters", "scripts", "skill"]
+    __slots__ = ["binaries", "companions", "environment_variables", "hosts", "incomplete", "invisible_characters", "packages", "scripts", "skill"]
     BINARIES_FIELD_NUMBER: _ClassVar[int]
     COMPANIONS_FIELD_NUMBER: _ClassVar[int]
     ENVIRONMENT_VARIABLES_FIELD_NUMBER: _ClassVar[int]
     HOSTS_FIELD_NUMBER: _ClassVar[int]
     INCOMPLETE_FIELD_NUMBER: _ClassVar[int]
     INVISIBLE_CHARACTERS_FIELD_NUMBER: _ClassVar[int]
+    PACKAGES_FIELD_NUMBER: _ClassVar[int]
     SCRIPTS_FIELD_NUMBER: _ClassVar[int]
     SKILL_FIELD_NUMBER: _ClassVar[int]
     binaries: _containers.RepeatedCompositeFieldContainer[Finding]
@@ -108,9 +109,10 @@ class InspectSkillResponse(_message.Message):
     hosts: _containers.RepeatedCompositeFieldContainer[Finding]
     incomplete: bool
     invisible_characters: _containers.RepeatedCompositeFieldContainer[Finding]
+    packages: _containers.RepeatedCompositeFieldContainer[Finding]
     scripts: _containers.RepeatedCompositeFieldContainer[_skill_pb2.Script]
     skill: _skill_pb2.Skill
-    def __init__(self, skill: _Optional[_Union[_skill_pb2.Skill, _Mapping]] = ..., scripts: _Optional[_Iterable[_Union[_skill_pb2.Script, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., environment_variables: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., binaries: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., invisible_characters: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., incomplete: bool = ..., companions: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...
+    def __init__(self, skill: _Optional[_Union[_skill_pb2.Skill, _Mapping]] = ..., scripts: _Optional[_Iterable[_Union[_skill_pb2.Script, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., environment_variables: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., binaries: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., invisible_characters: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., incomplete: bool = ..., companions: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., packages: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...
 
 class Need(_message.Message):
     __slots__ = ["explanation", "kind", "name", "optional", "path"]

@@ -16,7 +16,7 @@ from skilld.v1 import file_pb2 as skilld_dot_v1_dot_file__pb2
 from skilld.v1 import run_pb2 as skilld_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fskilld/v1/session_service.proto\x12\tskilld.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14skilld/v1/file.proto\x1a\x13skilld/v1/run.proto\"\xeb\x01\n\x07Session\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x11\n\tworkspace\x18\x03 \x01(\t\x12&\n\x05state\x18\x04 \x01(\x0e\x32\x17.skilld.v1.SessionState\x12%\n\tprocesses\x18\x05 \x03(\x0b\x32\x12.skilld.v1.Process\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rlast_use_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"<\n\x13ListSessionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"U\n\x14ListSessionsResponse\x12$\n\x08sessions\x18\x01 \x03(\x0b\x32\x12.skilld.v1.Session\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"%\n\x12StopSessionRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"(\n\x13StopSessionResponse\x12\x11\n\tworkspace\x18\x01 \x01(\t\"\'\n\x14ListProcessesRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\">\n\x15ListProcessesResponse\x12%\n\tprocesses\x18\x01 \x03(\x0b\x32\x12.skilld.v1.Process\"2\n\x12StopProcessRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\x05\"\x15\n\x13StopProcessResponse\"V\n\x16ReadSessionFileRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x12\r\n\x05limit\x18\x04 \x01(\x03\"t\n\x17ReadSessionFileResponse\x12\x1f\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x0f.skilld.v1.FileH\x00\x12\x0e\n\x04\x64\x61ta\x18\x02 \x01(\x0cH\x00\x12 \n\x05\x63hild\x18\x03 \x01(\x0b\x32\x0f.skilld.v1.FileH\x00\x42\x06\n\x04part\"X\n\x12\x46orwardPortRequest\x12*\n\x06target\x18\x01 \x01(\x0b\x32\x18.skilld.v1.ForwardTargetH\x00\x12\x0e\n\x04\x64\x61ta\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\".\n\rForwardTarget\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\"#\n\x13\x46orwardPortResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c*~\n\x0cSessionState\x12\x1d\n\x19SESSION_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12SESSION_STATE_IDLE\x10\x01\x12\x19\n\x15SESSION_STATE_RUNNING\x10\x02\x12\x1c\n\x18SESSION_STATE_BACKGROUND\x10\x03\x32\xff\x03\n\x0eSessionService\x12O\n\x0cListSessions\x12\x1e.skilld.v1.ListSessionsRequest\x1a\x1f.skilld.v1.ListSessionsResponse\x12L\n\x0bStopSession\x12\x1d.skilld.v1.StopSessionRequest\x1a\x1e.skilld.v1.StopSessionResponse\x12R\n\rListProcesses\x12\x1f.skilld.v1.ListProcessesRequest\x1a .skilld.v1.ListProcessesResponse\x12L\n\x0bStopProcess\x12\x1d.skilld.v1.StopProcessRequest\x1a\x1e.skilld.v1.StopProcessResponse\x12Z\n\x0fReadSessionFile\x12!.skilld.v1.ReadSessionFileRequest\x1a\".skilld.v1.ReadSessionFileResponse0\x01\x12P\n\x0b\x46orwardPort\x12\x1d.skilld.v1.ForwardPortRequest\x1a\x1e.skilld.v1.ForwardPortResponse(\x01\x30\x01\x42\x38Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fskilld/v1/session_service.proto\x12\tskilld.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14skilld/v1/file.proto\x1a\x13skilld/v1/run.proto\"\xfb\x01\n\x07Session\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x11\n\tworkspace\x18\x03 \x01(\t\x12&\n\x05state\x18\x04 \x01(\x0e\x32\x17.skilld.v1.SessionState\x12%\n\tprocesses\x18\x05 \x03(\x0b\x32\x12.skilld.v1.Process\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rlast_use_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06tenant\x18\x08 \x01(\t\"Q\n\x13ListSessionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61ll_tenants\x18\x03 \x01(\x08\"U\n\x14ListSessionsResponse\x12$\n\x08sessions\x18\x01 \x03(\x0b\x32\x12.skilld.v1.Session\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"%\n\x12StopSessionRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"(\n\x13StopSessionResponse\x12\x11\n\tworkspace\x18\x01 \x01(\t\"\'\n\x14ListProcessesRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\">\n\x15ListProcessesResponse\x12%\n\tprocesses\x18\x01 \x03(\x0b\x32\x12.skilld.v1.Process\"2\n\x12StopProcessRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\x05\"\x15\n\x13StopProcessResponse\"V\n\x16ReadSessionFileRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x12\r\n\x05limit\x18\x04 \x01(\x03\"t\n\x17ReadSessionFileResponse\x12\x1f\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x0f.skilld.v1.FileH\x00\x12\x0e\n\x04\x64\x61ta\x18\x02 \x01(\x0cH\x00\x12 \n\x05\x63hild\x18\x03 \x01(\x0b\x32\x0f.skilld.v1.FileH\x00\x42\x06\n\x04part\"X\n\x12\x46orwardPortRequest\x12*\n\x06target\x18\x01 \x01(\x0b\x32\x18.skilld.v1.ForwardTargetH\x00\x12\x0e\n\x04\x64\x61ta\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\".\n\rForwardTarget\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\"#\n\x13\x46orwardPortResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c*~\n\x0cSessionState\x12\x1d\n\x19SESSION_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12SESSION_STATE_IDLE\x10\x01\x12\x19\n\x15SESSION_STATE_RUNNING\x10\x02\x12\x1c\n\x18SESSION_STATE_BACKGROUND\x10\x03\x32\xff\x03\n\x0eSessionService\x12O\n\x0cListSessions\x12\x1e.skilld.v1.ListSessionsRequest\x1a\x1f.skilld.v1.ListSessionsResponse\x12L\n\x0bStopSession\x12\x1d.skilld.v1.StopSessionRequest\x1a\x1e.skilld.v1.StopSessionResponse\x12R\n\rListProcesses\x12\x1f.skilld.v1.ListProcessesRequest\x1a .skilld.v1.ListProcessesResponse\x12L\n\x0bStopProcess\x12\x1d.skilld.v1.StopProcessRequest\x1a\x1e.skilld.v1.StopProcessResponse\x12Z\n\x0fReadSessionFile\x12!.skilld.v1.ReadSessionFileRequest\x1a\".skilld.v1.ReadSessionFileResponse0\x01\x12P\n\x0b\x46orwardPort\x12\x1d.skilld.v1.ForwardPortRequest\x1a\x1e.skilld.v1.ForwardPortResponse(\x01\x30\x01\x42\x38Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'skilld.v1.session_service_pb2', globals())
@@ -24,36 +24,36 @@ if _descriptor._USE_C_DESCRIPTORS == False:
 
   DESCRIPTOR._options = None
   DESCRIPTOR._serialized_options = b'Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1'
-  _SESSIONSTATE._serialized_start=1151
-  _SESSIONSTATE._serialized_end=1277
+  _SESSIONSTATE._serialized_start=1188
+  _SESSIONSTATE._serialized_end=1314
   _SESSION._serialized_start=123
-  _SESSION._serialized_end=358
-  _LISTSESSIONSREQUEST._serialized_start=360
-  _LISTSESSIONSREQUEST._serialized_end=420
-  _LISTSESSIONSRESPONSE._serialized_start=422
-  _LISTSESSIONSRESPONSE._serialized_end=507
-  _STOPSESSIONREQUEST._serialized_start=509
-  _STOPSESSIONREQUEST._serialized_end=546
-  _STOPSESSIONRESPONSE._serialized_start=548
-  _STOPSESSIONRESPONSE._serialized_end=588
-  _LISTPROCESSESREQUEST._serialized_start=590
-  _LISTPROCESSESREQUEST._serialized_end=629
-  _LISTPROCESSESRESPONSE._serialized_start=631
-  _LISTPROCESSESRESPONSE._serialized_end=693
-  _STOPPROCESSREQUEST._serialized_start=695
-  _STOPPROCESSREQUEST._serialized_end=745
-  _STOPPROCESSRESPONSE._serialized_start=747
-  _STOPPROCESSRESPONSE._serialized_end=768
-  _READSESSIONFILEREQUEST._serialized_start=770
-  _READSESSIONFILEREQUEST._serialized_end=856
-  _READSESSIONFILERESPONSE._serialized_start=858
-  _READSESSIONFILERESPONSE._serialized_end=974
-  _FORWARDPORTREQUEST._serialized_start=976
-  _FORWARDPORTREQUEST._serialized_end=1064
-  _FORWARDTARGET._serialized_start=1066
-  _FORWARDTARGET._serialized_end=1112
-  _FORWARDPORTRESPONSE._serialized_start=1114
-  _FORWARDPORTRESPONSE._serialized_end=1149
-  _SESSIONSERVICE._serialized_start=1280
-  _SESSIONSERVICE._serialized_end=1791
+  _SESSION._serialized_end=374
+  _LISTSESSIONSREQUEST._serialized_start=376
+  _LISTSESSIONSREQUEST._serialized_end=457
+  _LISTSESSIONSRESPONSE._serialized_start=459
+  _LISTSESSIONSRESPONSE._serialized_end=544
+  _STOPSESSIONREQUEST._serialized_start=546
+  _STOPSESSIONREQUEST._serialized_end=583
+  _STOPSESSIONRESPONSE._serialized_start=585
+  _STOPSESSIONRESPONSE._serialized_end=625
+  _LISTPROCESSESREQUEST._serialized_start=627
+  _LISTPROCESSESREQUEST._serialized_end=666
+  _LISTPROCESSESRESPONSE._serialized_start=668
+  _LISTPROCESSESRESPONSE._serialized_end=730
+  _STOPPROCESSREQUEST._serialized_start=732
+  _STOPPROCESSREQUEST._serialized_end=782
+  _STOPPROCESSRESPONSE._serialized_start=784
+  _STOPPROCESSRESPONSE._serialized_end=805
+  _READSESSIONFILEREQUEST._serialized_start=807
+  _READSESSIONFILEREQUEST._serialized_end=893
+  _READSESSIONFILERESPONSE._serialized_start=895
+  _READSESSIONFILERESPONSE._serialized_end=1011
+  _FORWARDPORTREQUEST._serialized_start=1013
+  _FORWARDPORTREQUEST._serialized_end=1101
+  _FORWARDTARGET._serialized_start=1103
+  _FORWARDTARGET._serialized_end=1149
+  _FORWARDPORTRESPONSE._serialized_start=1151
+  _FORWARDPORTRESPONSE._serialized_end=1186
+  _SESSIONSERVICE._serialized_start=1317
+  _SESSIONSERVICE._serialized_end=1828
 # @@protoc_insertion_point(module_scope)

@@ -48,12 +48,14 @@ class ListProcessesResponse(_message.Message):
     def __init__(self, processes: _Optional[_Iterable[_Union[_run_pb2.Process, _Mapping]]] = ...) -> None: ...
 
 class ListSessionsRequest(_message.Message):
-    __slots__ = ["page_size", "page_token"]
+    __slots__ = ["all_tenants", "page_size", "page_token"]
+    ALL_TENANTS_FIELD_NUMBER: _ClassVar[int]
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    all_tenants: bool
     page_size: int
     page_token: str
-    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., all_tenants: bool = ...) -> None: ...
 
 class ListSessionsResponse(_message.Message):
     __slots__ = ["next_page_token", "sessions"]
@@ -86,12 +88,13 @@ class ReadSessionFileResponse(_message.Message):
     def __init__(self, file: _Optional[_Union[_file_pb2.File, _Mapping]] = ..., data: _Optional[bytes] = ..., child: _Optional[_Union[_file_pb2.File, _Mapping]] = ...) -> None: ...
 
 class Session(_message.Message):
-    __slots__ = ["create_time", "last_use_time", "name", "processes", "state", "user", "workspace"]
+    __slots__ = ["create_time", "last_use_time", "name", "processes", "state", "tenant", "user", "workspace"]
     CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
     LAST_USE_TIME_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     PROCESSES_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     WORKSPACE_FIELD_NUMBER: _ClassVar[int]
     create_time: _timestamp_pb2.Timestamp
@@ -99,9 +102,10 @@ class Session(_message.Message):
     name: str
     processes: _containers.RepeatedCompositeFieldContainer[_run_pb2.Process]
     state: SessionState
+    tenant: str
     user: str
     workspace: str
-    def __init__(self, name: _Optional[str] = ..., user: _Optional[str] = ..., workspace: _Optional[str] = ..., state: _Optional[_Union[SessionState, str]] = ..., processes: _Optional[_Iterable[_Union[_run_pb2.Process, _Mapping]]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., last_use_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., user: _Optional[str] = ..., workspace: _Optional[str] = ..., state: _Optional[_Union[SessionState, str]] = ..., processes: _Optional[_Iterable[_Union[_run_pb2.Process, _Mapping]]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., last_use_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., tenant: _Optional[str] = ...) -> None: ...
 
 class StopProcessRequest(_message.Message):
     __slots__ = ["pid", "session"]

@@ -9,4 +9,3 @@ CREATE TABLE sign_ins (
 ) STRICT;
 
 CREATE INDEX sign_ins_by_tenant ON sign_ins (tenant, created);
-CREATE INDEX sign_ins_by_expiry ON sign_ins (expires);

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file skilld/v1/admin_service.proto.
  */
 export const file_skilld_v1_admin_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch1za2lsbGQvdjEvYWRtaW5fc2VydmljZS5wcm90bxIJc2tpbGxkLnYxIrYBCglUb2tlbkluZm8SCgoCaWQYASABKAkSDgoGdGVuYW50GAIgASgJEg0KBWxhYmVsGAMgASgJEg4KBnNjb3BlcxgEIAMoCRIvCgtjcmVhdGVfdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLZXhwaXJlX3RpbWUYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBHVzZXIYByABKAkifAoSQ3JlYXRlVG9rZW5SZXF1ZXN0Eg0KBWxhYmVsGAEgASgJEg4KBnNjb3BlcxgCIAMoCRIrCghsaWZldGltZRgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIRCgR1c2VyGAQgASgJSACIAQFCBwoFX3VzZXIiSAoTQ3JlYXRlVG9rZW5SZXNwb25zZRINCgV0b2tlbhgBIAEoCRIiCgRpbmZvGAIgASgLMhQuc2tpbGxkLnYxLlRva2VuSW5mbyITChFMaXN0VG9rZW5zUmVxdWVzdCI6ChJMaXN0VG9rZW5zUmVzcG9uc2USJAoGdG9rZW5zGAEgAygLMhQuc2tpbGxkLnYxLlRva2VuSW5mbyIgChJSZXZva2VUb2tlblJlcXVlc3QSCgoCaWQYASABKAkiFQoTUmV2b2tlVG9rZW5SZXNwb25zZSIvChBTZXRTZWNyZXRSZXF1ZXN0EgwKBG5hbWUYASABKAkSDQoFdmFsdWUYAiABKAwiEwoRU2V0U2VjcmV0UmVzcG9uc2UiFAoSTGlzdFNlY3JldHNSZXF1ZXN0Ij0KE0xpc3RTZWNyZXRzUmVzcG9uc2USJgoHc2VjcmV0cxgBIAMoCzIVLnNraWxsZC52MS5TZWNyZXRJbmZvIksKClNlY3JldEluZm8SDAoEbmFtZRgBIAEoCRIvCgt1cGRhdGVfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiIwoTUmVtb3ZlU2VjcmV0UmVxdWVzdBIMCgRuYW1lGAEgASgJIhYKFFJlbW92ZVNlY3JldFJlc3BvbnNlIjsKEkxpc3RSZXZpZXdzUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCSJSChNMaXN0UmV2aWV3c1Jlc3BvbnNlEiIKB3Jldmlld3MYASADKAsyES5za2lsbGQudjEuUmV2aWV3EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSI5CgZSZXZpZXcSDgoGdGVuYW50GAEgASgJEh8KBXNraWxsGAIgASgLMhAuc2tpbGxkLnYxLlNraWxsIiIKEURpZmZSZXZpZXdSZXF1ZXN0Eg0KBXNraWxsGAEgASgJIpQBChJEaWZmUmV2aWV3UmVzcG9uc2USHwoFc2tpbGwYASABKAsyEC5za2lsbGQudjEuU2tpbGwSIQoHY3VycmVudBgCIAEoCzIQLnNraWxsZC52MS5Ta2lsbBIiCgVmaWxlcxgDIAMoCzITLnNraWxsZC52MS5GaWxlRGlmZhIWCg51bmxpc3RlZF9maWxlcxgEIAEoBSJHCghGaWxlRGlmZhIMCgRwYXRoGAEgASgJEg4KBmNoYW5nZRgCIAEoCRIMCgRkaWZmGAMgASgJEg8KB29taXR0ZWQYBCABKAkiNAoTQXBwcm92ZVNraWxsUmVxdWVzdBINCgVza2lsbBgBIAEoCRIOCgZkaWdlc3QYAiABKAkiNwoUQXBwcm92ZVNraWxsUmVzcG9uc2USHwoFc2tpbGwYASABKAsyEC5za2lsbGQudjEuU2tpbGwiMwoSUmVqZWN0U2tpbGxSZXF1ZXN0Eg0KBXNraWxsGAEgASgJEg4KBmRpZ2VzdBgCIAEoCSIVChNSZWplY3RTa2lsbFJlc3BvbnNlIhQKElZlcmlmeVN0b3JlUmVxdWVzdCInChNWZXJpZnlTdG9yZVJlc3BvbnNlEhAKCHByb2JsZW1zGAEgAygJIhcKFUNvbGxlY3RHYXJiYWdlUmVxdWVzdCItChZDb2xsZWN0R2FyYmFnZVJlc3BvbnNlEhMKC2ZyZWVkX2J5dGVzGAEgASgDIg8KDUJhY2t1cFJlcXVlc3QiHgoOQmFja3VwUmVzcG9uc2USDAoEZGF0YRgBIAEoDDL6BwoMQWRtaW5TZXJ2aWNlEkwKC0NyZWF0ZVRva2VuEh0uc2tpbGxkLnYxLkNyZWF0ZVRva2VuUmVxdWVzdBoeLnNraWxsZC52MS5DcmVhdGVUb2tlblJlc3BvbnNlEkkKCkxpc3RUb2tlbnMSHC5za2lsbGQudjEuTGlzdFRva2Vuc1JlcXVlc3QaHS5za2lsbGQudjEuTGlzdFRva2Vuc1Jlc3BvbnNlEkwKC1Jldm9rZVRva2VuEh0uc2tpbGxkLnYxLlJldm9rZVRva2VuUmVxdWVzdBoeLnNraWxsZC52MS5SZXZva2VUb2tlblJlc3BvbnNlEkYKCVNldFNlY3JldBIbLnNraWxsZC52MS5TZXRTZWNyZXRSZXF1ZXN0Ghwuc2tpbGxkLnYxLlNldFNlY3JldFJlc3BvbnNlEkwKC0xpc3RTZWNyZXRzEh0uc2tpbGxkLnYxLkxpc3RTZWNyZXRzUmVxdWVzdBoeLnNraWxsZC52MS5MaXN0U2VjcmV0c1Jlc3BvbnNlEk8KDFJlbW92ZVNlY3JldBIeLnNraWxsZC52MS5SZW1vdmVTZWNyZXRSZXF1ZXN0Gh8uc2tpbGxkLnYxLlJlbW92ZVNlY3JldFJlc3BvbnNlEkwKC0xpc3RSZXZpZXdzEh0uc2tpbGxkLnYxLkxpc3RSZXZpZXdzUmVxdWVzdBoeLnNraWxsZC52MS5MaXN0UmV2aWV3c1Jlc3BvbnNlEkkKCkRpZmZSZXZpZXcSHC5za2lsbGQudjEuRGlmZlJldmlld1JlcXVlc3QaHS5za2lsbGQudjEuRGlmZlJldmlld1Jlc3BvbnNlEk8KDEFwcHJvdmVTa2lsbBIeLnNraWxsZC52MS5BcHByb3ZlU2tpbGxSZXF1ZXN0Gh8uc2tpbGxkLnYxLkFwcHJvdmVTa2lsbFJlc3BvbnNlEkwKC1JlamVjdFNraWxsEh0uc2tpbGxkLnYxLlJlamVjdFNraWxsUmVxdWVzdBoeLnNraWxsZC52MS5SZWplY3RTa2lsbFJlc3BvbnNlEkwKC1ZlcmlmeVN0b3JlEh0uc2tpbGxkLnYxLlZlcmlmeVN0b3JlUmVxdWVzdBoeLnNraWxsZC52MS5WZXJpZnlTdG9yZVJlc3BvbnNlElUKDkNvbGxlY3RHYXJiYWdlEiAuc2tpbGxkLnYxLkNvbGxlY3RHYXJiYWdlUmVxdWVzdBohLnNraWxsZC52MS5Db2xsZWN0R2FyYmFnZVJlc3BvbnNlEj8KBkJhY2t1cBIYLnNraWxsZC52MS5CYWNrdXBSZXF1ZXN0Ghkuc2tpbGxkLnYxLkJhY2t1cFJlc3BvbnNlMAFCOFo2Z2l0aHViLmNvbS9zZWVkLWYyZjA5YTFkL3NraWxsZC9nZW4vc2tpbGxkL3YxO3NraWxsZHYxYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_skilld_v1_skill]);
+  fileDesc("Ch1za2lsbGQvdjEvYWRtaW5fc2VydmljZS5wcm90bxIJc2tpbGxkLnYxIrYBCglUb2tlbkluZm8SCgoCaWQYASABKAkSDgoGdGVuYW50GAIgASgJEg0KBWxhYmVsGAMgASgJEg4KBnNjb3BlcxgEIAMoCRIvCgtjcmVhdGVfdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLZXhwaXJlX3RpbWUYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBHVzZXIYByABKAkifAoSQ3JlYXRlVG9rZW5SZXF1ZXN0Eg0KBWxhYmVsGAEgASgJEg4KBnNjb3BlcxgCIAMoCRIrCghsaWZldGltZRgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIRCgR1c2VyGAQgASgJSACIAQFCBwoFX3VzZXIiSAoTQ3JlYXRlVG9rZW5SZXNwb25zZRINCgV0b2tlbhgBIAEoCRIiCgRpbmZvGAIgASgLMhQuc2tpbGxkLnYxLlRva2VuSW5mbyITChFMaXN0VG9rZW5zUmVxdWVzdCI6ChJMaXN0VG9rZW5zUmVzcG9uc2USJAoGdG9rZW5zGAEgAygLMhQuc2tpbGxkLnYxLlRva2VuSW5mbyIgChJSZXZva2VUb2tlblJlcXVlc3QSCgoCaWQYASABKAkiFQoTUmV2b2tlVG9rZW5SZXNwb25zZSIaChhDcmVhdGVDb25zb2xlTGlua1JlcXVlc3QiWQoZQ3JlYXRlQ29uc29sZUxpbmtSZXNwb25zZRILCgN1cmwYASABKAkSLwoLZXhwaXJlX3RpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIi8KEFNldFNlY3JldFJlcXVlc3QSDAoEbmFtZRgBIAEoCRINCgV2YWx1ZRgCIAEoDCITChFTZXRTZWNyZXRSZXNwb25zZSIUChJMaXN0U2VjcmV0c1JlcXVlc3QiPQoTTGlzdFNlY3JldHNSZXNwb25zZRImCgdzZWNyZXRzGAEgAygLMhUuc2tpbGxkLnYxLlNlY3JldEluZm8iSwoKU2VjcmV0SW5mbxIMCgRuYW1lGAEgASgJEi8KC3VwZGF0ZV90aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCIjChNSZW1vdmVTZWNyZXRSZXF1ZXN0EgwKBG5hbWUYASABKAkiFgoUUmVtb3ZlU2VjcmV0UmVzcG9uc2UiOwoSTGlzdFJldmlld3NSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJIlIKE0xpc3RSZXZpZXdzUmVzcG9uc2USIgoHcmV2aWV3cxgBIAMoCzIRLnNraWxsZC52MS5SZXZpZXcSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIjkKBlJldmlldxIOCgZ0ZW5hbnQYASABKAkSHwoFc2tpbGwYAiABKAsyEC5za2lsbGQudjEuU2tpbGwiIgoRRGlmZlJldmlld1JlcXVlc3QSDQoFc2tpbGwYASABKAkilAEKEkRpZmZSZXZpZXdSZXNwb25zZRIfCgVza2lsbBgBIAEoCzIQLnNraWxsZC52MS5Ta2lsbBIhCgdjdXJyZW50GAIgASgLMhAuc2tpbGxkLnYxLlNraWxsEiIKBWZpbGVzGAMgAygLMhMuc2tpbGxkLnYxLkZpbGVEaWZmEhYKDnVubGlzdGVkX2ZpbGVzGAQgASgFIkcKCEZpbGVEaWZmEgwKBHBhdGgYASABKAkSDgoGY2hhbmdlGAIgASgJEgwKBGRpZmYYAyABKAkSDwoHb21pdHRlZBgEIAEoCSI0ChNBcHByb3ZlU2tpbGxSZXF1ZXN0Eg0KBXNraWxsGAEgASgJEg4KBmRpZ2VzdBgCIAEoCSI3ChRBcHByb3ZlU2tpbGxSZXNwb25zZRIfCgVza2lsbBgBIAEoCzIQLnNraWxsZC52MS5Ta2lsbCIzChJSZWplY3RTa2lsbFJlcXVlc3QSDQoFc2tpbGwYASABKAkSDgoGZGlnZXN0GAIgASgJIhUKE1JlamVjdFNraWxsUmVzcG9uc2UiFAoSVmVyaWZ5U3RvcmVSZXF1ZXN0IicKE1ZlcmlmeVN0b3JlUmVzcG9uc2USEAoIcHJvYmxlbXMYASADKAkiFwoVQ29sbGVjdEdhcmJhZ2VSZXF1ZXN0Ii0KFkNvbGxlY3RHYXJiYWdlUmVzcG9uc2USEwoLZnJlZWRfYnl0ZXMYASABKAMiDwoNQmFja3VwUmVxdWVzdCIeCg5CYWNrdXBSZXNwb25zZRIMCgRkYXRhGAEgASgMMtoICgxBZG1pblNlcnZpY2USTAoLQ3JlYXRlVG9rZW4SHS5za2lsbGQudjEuQ3JlYXRlVG9rZW5SZXF1ZXN0Gh4uc2tpbGxkLnYxLkNyZWF0ZVRva2VuUmVzcG9uc2USSQoKTGlzdFRva2VucxIcLnNraWxsZC52MS5MaXN0VG9rZW5zUmVxdWVzdBodLnNraWxsZC52MS5MaXN0VG9rZW5zUmVzcG9uc2USTAoLUmV2b2tlVG9rZW4SHS5za2lsbGQudjEuUmV2b2tlVG9rZW5SZXF1ZXN0Gh4uc2tpbGxkLnYxLlJldm9rZVRva2VuUmVzcG9uc2USXgoRQ3JlYXRlQ29uc29sZUxpbmsSIy5za2lsbGQudjEuQ3JlYXRlQ29uc29sZUxpbmtSZXF1ZXN0GiQuc2tpbGxkLnYxLkNyZWF0ZUNvbnNvbGVMaW5rUmVzcG9uc2USRgoJU2V0U2VjcmV0Ehsuc2tpbGxkLnYxLlNldFNlY3JldFJlcXVlc3QaHC5za2lsbGQudjEuU2V0U2VjcmV0UmVzcG9uc2USTAoLTGlzdFNlY3JldHMSHS5za2lsbGQudjEuTGlzdFNlY3JldHNSZXF1ZXN0Gh4uc2tpbGxkLnYxLkxpc3RTZWNyZXRzUmVzcG9uc2USTwoMUmVtb3ZlU2VjcmV0Eh4uc2tpbGxkLnYxLlJlbW92ZVNlY3JldFJlcXVlc3QaHy5za2lsbGQudjEuUmVtb3ZlU2VjcmV0UmVzcG9uc2USTAoLTGlzdFJldmlld3MSHS5za2lsbGQudjEuTGlzdFJldmlld3NSZXF1ZXN0Gh4uc2tpbGxkLnYxLkxpc3RSZXZpZXdzUmVzcG9uc2USSQoKRGlmZlJldmlldxIcLnNraWxsZC52MS5EaWZmUmV2aWV3UmVxdWVzdBodLnNraWxsZC52MS5EaWZmUmV2aWV3UmVzcG9uc2USTwoMQXBwcm92ZVNraWxsEh4uc2tpbGxkLnYxLkFwcHJvdmVTa2lsbFJlcXVlc3QaHy5za2lsbGQudjEuQXBwcm92ZVNraWxsUmVzcG9uc2USTAoLUmVqZWN0U2tpbGwSHS5za2lsbGQudjEuUmVqZWN0U2tpbGxSZXF1ZXN0Gh4uc2tpbGxkLnYxLlJlamVjdFNraWxsUmVzcG9uc2USTAoLVmVyaWZ5U3RvcmUSHS5za2lsbGQudjEuVmVyaWZ5U3RvcmVSZXF1ZXN0Gh4uc2tpbGxkLnYxLlZlcmlmeVN0b3JlUmVzcG9uc2USVQoOQ29sbGVjdEdhcmJhZ2USIC5za2lsbGQudjEuQ29sbGVjdEdhcmJhZ2VSZXF1ZXN0GiEuc2tpbGxkLnYxLkNvbGxlY3RHYXJiYWdlUmVzcG9uc2USPwoGQmFja3VwEhguc2tpbGxkLnYxLkJhY2t1cFJlcXVlc3QaGS5za2lsbGQudjEuQmFja3VwUmVzcG9uc2UwAUI4WjZnaXRodWIuY29tL3NlZWQtZjJmMDlhMWQvc2tpbGxkL2dlbi9za2lsbGQvdjE7c2tpbGxkdjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_skilld_v1_skill]);
 
 /**
  * @generated from message skilld.v1.TokenInfo
@@ -192,6 +192,45 @@ export const RevokeTokenResponseSchema: GenMessage<RevokeTokenResponse> = /*@__P
   messageDesc(file_skilld_v1_admin_service, 6);
 
 /**
+ * @generated from message skilld.v1.CreateConsoleLinkRequest
+ */
+export type CreateConsoleLinkRequest = Message<"skilld.v1.CreateConsoleLinkRequest"> & {
+};
+
+/**
+ * Describes the message skilld.v1.CreateConsoleLinkRequest.
+ * Use `create(CreateConsoleLinkRequestSchema)` to create a new message.
+ */
+export const CreateConsoleLinkRequestSchema: GenMessage<CreateConsoleLinkRequest> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_admin_service, 7);
+
+/**
+ * @generated from message skilld.v1.CreateConsoleLinkResponse
+ */
+export type CreateConsoleLinkResponse = Message<"skilld.v1.CreateConsoleLinkResponse"> & {
+  /**
+   * It works once. Until then, keep it as secret as a token.
+   *
+   * @generated from field: string url = 1;
+   */
+  url: string;
+
+  /**
+   * When it stops working, if it has not been used.
+   *
+   * @generated from field: google.protobuf.Timestamp expire_time = 2;
+   */
+  expireTime?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message skilld.v1.CreateConsoleLinkResponse.
+ * Use `create(CreateConsoleLinkResponseSchema)` to create a new message.
+ */
+export const CreateConsoleLinkResponseSchema: GenMessage<CreateConsoleLinkResponse> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_admin_service, 8);
+
+/**
  * @generated from message skilld.v1.SetSecretRequest
  */
 export type SetSecretRequest = Message<"skilld.v1.SetSecretRequest"> & {
@@ -213,7 +252,7 @@ export type SetSecretRequest = Message<"skilld.v1.SetSecretRequest"> & {
  * Use `create(SetSecretRequestSchema)` to create a new message.
  */
 export const SetSecretRequestSchema: GenMessage<SetSecretRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 7);
+  messageDesc(file_skilld_v1_admin_service, 9);
 
 /**
  * @generated from message skilld.v1.SetSecretResponse
@@ -226,7 +265,7 @@ export type SetSecretResponse = Message<"skilld.v1.SetSecretResponse"> & {
  * Use `create(SetSecretResponseSchema)` to create a new message.
  */
 export const SetSecretResponseSchema: GenMessage<SetSecretResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 8);
+  messageDesc(file_skilld_v1_admin_service, 10);
 
 /**
  * @generated from message skilld.v1.ListSecretsRequest
@@ -239,7 +278,7 @@ export type ListSecretsRequest = Message<"skilld.v1.ListSecretsRequest"> & {
  * Use `create(ListSecretsRequestSchema)` to create a new message.
  */
 export const ListSecretsRequestSchema: GenMessage<ListSecretsRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 9);
+  messageDesc(file_skilld_v1_admin_service, 11);
 
 /**
  * @generated from message skilld.v1.ListSecretsResponse
@@ -256,7 +295,7 @@ export type ListSecretsResponse = Message<"skilld.v1.ListSecretsResponse"> & {
  * Use `create(ListSecretsResponseSchema)` to create a new message.
  */
 export const ListSecretsResponseSchema: GenMessage<ListSecretsResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 10);
+  messageDesc(file_skilld_v1_admin_service, 12);
 
 /**
  * @generated from message skilld.v1.SecretInfo
@@ -278,7 +317,7 @@ export type SecretInfo = Message<"skilld.v1.SecretInfo"> & {
  * Use `create(SecretInfoSchema)` to create a new message.
  */
 export const SecretInfoSchema: GenMessage<SecretInfo> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 11);
+  messageDesc(file_skilld_v1_admin_service, 13);
 
 /**
  * @generated from message skilld.v1.RemoveSecretRequest
@@ -295,7 +334,7 @@ export type RemoveSecretRequest = Message<"skilld.v1.RemoveSecretRequest"> & {
  * Use `create(RemoveSecretRequestSchema)` to create a new message.
  */
 export const RemoveSecretRequestSchema: GenMessage<RemoveSecretRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 12);
+  messageDesc(file_skilld_v1_admin_service, 14);
 
 /**
  * @generated from message skilld.v1.RemoveSecretResponse
@@ -308,7 +347,7 @@ export type RemoveSecretResponse = Message<"skilld.v1.RemoveSecretResponse"> & {
  * Use `create(RemoveSecretResponseSchema)` to create a new message.
  */
 export const RemoveSecretResponseSchema: GenMessage<RemoveSecretResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 13);
+  messageDesc(file_skilld_v1_admin_service, 15);
 
 /**
  * @generated from message skilld.v1.ListReviewsRequest
@@ -332,7 +371,7 @@ export type ListReviewsRequest = Message<"skilld.v1.ListReviewsRequest"> & {
  * Use `create(ListReviewsRequestSchema)` to create a new message.
  */
 export const ListReviewsRequestSchema: GenMessage<ListReviewsRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 14);
+  messageDesc(file_skilld_v1_admin_service, 16);
 
 /**
  * @generated from message skilld.v1.ListReviewsResponse
@@ -358,7 +397,7 @@ export type ListReviewsResponse = Message<"skilld.v1.ListReviewsResponse"> & {
  * Use `create(ListReviewsResponseSchema)` to create a new message.
  */
 export const ListReviewsResponseSchema: GenMessage<ListReviewsResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 15);
+  messageDesc(file_skilld_v1_admin_service, 17);
 
 /**
  * @generated from message skilld.v1.Review
@@ -380,7 +419,7 @@ export type Review = Message<"skilld.v1.Review"> & {
  * Use `create(ReviewSchema)` to create a new message.
  */
 export const ReviewSchema: GenMessage<Review> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 16);
+  messageDesc(file_skilld_v1_admin_service, 18);
 
 /**
  * @generated from message skilld.v1.DiffReviewRequest
@@ -397,7 +436,7 @@ export type DiffReviewRequest = Message<"skilld.v1.DiffReviewRequest"> & {
  * Use `create(DiffReviewRequestSchema)` to create a new message.
  */
 export const DiffReviewRequestSchema: GenMessage<DiffReviewRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 17);
+  messageDesc(file_skilld_v1_admin_service, 19);
 
 /**
  * @generated from message skilld.v1.DiffReviewResponse
@@ -435,7 +474,7 @@ export type DiffReviewResponse = Message<"skilld.v1.DiffReviewResponse"> & {
  * Use `create(DiffReviewResponseSchema)` to create a new message.
  */
 export const DiffReviewResponseSchema: GenMessage<DiffReviewResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 18);
+  messageDesc(file_skilld_v1_admin_service, 20);
 
 /**
  * @generated from message skilld.v1.FileDiff
@@ -473,7 +512,7 @@ export type FileDiff = Message<"skilld.v1.FileDiff"> & {
  * Use `create(FileDiffSchema)` to create a new message.
  */
 export const FileDiffSchema: GenMessage<FileDiff> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 19);
+  messageDesc(file_skilld_v1_admin_service, 21);
 
 /**
  * @generated from message skilld.v1.ApproveSkillRequest
@@ -497,7 +536,7 @@ export type ApproveSkillRequest = Message<"skilld.v1.ApproveSkillRequest"> & {
  * Use `create(ApproveSkillRequestSchema)` to create a new message.
  */
 export const ApproveSkillRequestSchema: GenMessage<ApproveSkillRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 20);
+  messageDesc(file_skilld_v1_admin_service, 22);
 
 /**
  * @generated from message skilld.v1.ApproveSkillResponse
@@ -514,7 +553,7 @@ export type ApproveSkillResponse = Message<"skilld.v1.ApproveSkillResponse"> & {
  * Use `create(ApproveSkillResponseSchema)` to create a new message.
  */
 export const ApproveSkillResponseSchema: GenMessage<ApproveSkillResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 21);
+  messageDesc(file_skilld_v1_admin_service, 23);
 
 /**
  * @generated from message skilld.v1.RejectSkillRequest
@@ -538,7 +577,7 @@ export type RejectSkillRequest = Message<"skilld.v1.RejectSkillRequest"> & {
  * Use `create(RejectSkillRequestSchema)` to create a new message.
  */
 export const RejectSkillRequestSchema: GenMessage<RejectSkillRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 22);
+  messageDesc(file_skilld_v1_admin_service, 24);
 
 /**
  * @generated from message skilld.v1.RejectSkillResponse
@@ -551,7 +590,7 @@ export type RejectSkillResponse = Message<"skilld.v1.RejectSkillResponse"> & {
  * Use `create(RejectSkillResponseSchema)` to create a new message.
  */
 export const RejectSkillResponseSchema: GenMessage<RejectSkillResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 23);
+  messageDesc(file_skilld_v1_admin_service, 25);
 
 /**
  * @generated from message skilld.v1.VerifyStoreRequest
@@ -564,7 +603,7 @@ export type VerifyStoreRequest = Message<"skilld.v1.VerifyStoreRequest"> & {
  * Use `create(VerifyStoreRequestSchema)` to create a new message.
  */
 export const VerifyStoreRequestSchema: GenMessage<VerifyStoreRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 24);
+  messageDesc(file_skilld_v1_admin_service, 26);
 
 /**
  * @generated from message skilld.v1.VerifyStoreResponse
@@ -583,7 +622,7 @@ export type VerifyStoreResponse = Message<"skilld.v1.VerifyStoreResponse"> & {
  * Use `create(VerifyStoreResponseSchema)` to create a new message.
  */
 export const VerifyStoreResponseSchema: GenMessage<VerifyStoreResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 25);
+  messageDesc(file_skilld_v1_admin_service, 27);
 
 /**
  * @generated from message skilld.v1.CollectGarbageRequest
@@ -596,7 +635,7 @@ export type CollectGarbageRequest = Message<"skilld.v1.CollectGarbageRequest"> &
  * Use `create(CollectGarbageRequestSchema)` to create a new message.
  */
 export const CollectGarbageRequestSchema: GenMessage<CollectGarbageRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 26);
+  messageDesc(file_skilld_v1_admin_service, 28);
 
 /**
  * @generated from message skilld.v1.CollectGarbageResponse
@@ -613,7 +652,7 @@ export type CollectGarbageResponse = Message<"skilld.v1.CollectGarbageResponse">
  * Use `create(CollectGarbageResponseSchema)` to create a new message.
  */
 export const CollectGarbageResponseSchema: GenMessage<CollectGarbageResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 27);
+  messageDesc(file_skilld_v1_admin_service, 29);
 
 /**
  * @generated from message skilld.v1.BackupRequest
@@ -626,7 +665,7 @@ export type BackupRequest = Message<"skilld.v1.BackupRequest"> & {
  * Use `create(BackupRequestSchema)` to create a new message.
  */
 export const BackupRequestSchema: GenMessage<BackupRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 28);
+  messageDesc(file_skilld_v1_admin_service, 30);
 
 /**
  * @generated from message skilld.v1.BackupResponse
@@ -643,7 +682,7 @@ export type BackupResponse = Message<"skilld.v1.BackupResponse"> & {
  * Use `create(BackupResponseSchema)` to create a new message.
  */
 export const BackupResponseSchema: GenMessage<BackupResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_admin_service, 29);
+  messageDesc(file_skilld_v1_admin_service, 31);
 
 /**
  * Administration. A token with the admin scope administers its own tenant. The
@@ -685,6 +724,18 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof RevokeTokenRequestSchema;
     output: typeof RevokeTokenResponseSchema;
+  },
+  /**
+   * Makes a link that signs one browser in to the console, as the caller. The
+   * sign-in presents the caller's own credentials at each call, and so ends with
+   * them. Each call makes another. Scope: read. Reasons: DISABLED.
+   *
+   * @generated from rpc skilld.v1.AdminService.CreateConsoleLink
+   */
+  createConsoleLink: {
+    methodKind: "unary";
+    input: typeof CreateConsoleLinkRequestSchema;
+    output: typeof CreateConsoleLinkResponseSchema;
   },
   /**
    * Sets one of the tenant's secrets. No call reads it back. Scope: admin.

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file skilld/v1/record_service.proto.
  */
 export const file_skilld_v1_record_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch5za2lsbGQvdjEvcmVjb3JkX3NlcnZpY2UucHJvdG8SCXNraWxsZC52MSLcAwoGUmVjb3JkEgoKAmlkGAEgASgJEiMKBGtpbmQYAiABKA4yFS5za2lsbGQudjEuUmVjb3JkS2luZBIoCgR0aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZ0ZW5hbnQYBCABKAkSDwoHc3ViamVjdBgFIAEoCRIOCgZhY3Rpb24YBiABKAkSDQoFc2tpbGwYByABKAkSDgoGZGlnZXN0GAggASgJEg4KBnNjcmlwdBgJIAEoCRIOCgZwb2xpY3kYCiABKAkSDwoHb3V0Y29tZRgLIAEoCRIOCgZyZWFzb24YDCABKAkSEQoJZXhpdF9jb2RlGA0gASgFEisKCGR1cmF0aW9uGA4gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEisKCGNwdV90aW1lGA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhkKEXBlYWtfbWVtb3J5X2J5dGVzGBAgASgDEhUKDXJlYWNoZWRfaG9zdHMYESADKAkSFQoNcmVmdXNlZF9ob3N0cxgSIAMoCRISCgpyZXF1ZXN0X2lkGBMgASgJEg4KBmRldGFpbBgUIAEoCRIMCgR1c2VyGBUgASgJIoACChJMaXN0UmVjb3Jkc1JlcXVlc3QSIwoEa2luZBgBIAEoDjIVLnNraWxsZC52MS5SZWNvcmRLaW5kEg0KBXNraWxsGAIgASgJEg8KB291dGNvbWUYAyABKAkSKQoFc2luY2UYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEikKBXVudGlsGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRsaXZlGAYgASgIEhEKCXBhZ2Vfc2l6ZRgHIAEoBRISCgpwYWdlX3Rva2VuGAggASgJEhEKBHVzZXIYCSABKAlIAIgBAUIHCgVfdXNlciJSChNMaXN0UmVjb3Jkc1Jlc3BvbnNlEiIKB3JlY29yZHMYASADKAsyES5za2lsbGQudjEuUmVjb3JkEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJFChRGb2xsb3dSZWNvcmRzUmVxdWVzdBItCgZmaWx0ZXIYASABKAsyHS5za2lsbGQudjEuTGlzdFJlY29yZHNSZXF1ZXN0IjsKFUZvbGxvd1JlY29yZHNSZXNwb25zZRIiCgdyZWNvcmRzGAEgAygLMhEuc2tpbGxkLnYxLlJlY29yZCIfCg1HZXRSdW5SZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCSKbAgoOR2V0UnVuUmVzcG9uc2USIQoGcmVjb3JkGAEgASgLMhEuc2tpbGxkLnYxLlJlY29yZBIjCgd0aW1pbmdzGAIgASgLMhIuc2tpbGxkLnYxLlRpbWluZ3MSDAoEd2FybRgDIAEoCBIPCgdzZXNzaW9uGAQgASgJEhEKCXdvcmtzcGFjZRgFIAEoCRIOCgZzaWduYWwYBiABKAkSFQoNY2hhbmdlZF9wYXRocxgHIAMoCRIVCg1kZWxldGVkX3BhdGhzGAggAygJEhYKDnVubGlzdGVkX3BhdGhzGAkgASgFEg4KBmxhY2tlZBgKIAMoCRIpCgp0cmFuc2NyaXB0GAsgASgLMhUuc2tpbGxkLnYxLlRyYW5zY3JpcHQiOgoKVHJhbnNjcmlwdBIMCgRhcmdzGAEgAygJEg4KBnN0ZG91dBgCIAEoCRIOCgZzdGRlcnIYAyABKAkiIgoQQ2FuY2VsUnVuUmVxdWVzdBIOCgZydW5faWQYASABKAkiEwoRQ2FuY2VsUnVuUmVzcG9uc2UigwEKD0dldFVzYWdlUmVxdWVzdBIpCgVzaW5jZRgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKQoFdW50aWwYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhEKBHVzZXIYAyABKAlIAIgBAUIHCgVfdXNlciI7ChBHZXRVc2FnZVJlc3BvbnNlEicKB3RlbmFudHMYASADKAsyFi5za2lsbGQudjEuVGVuYW50VXNhZ2Ui2gEKC1RlbmFudFVzYWdlEg4KBnRlbmFudBgBIAEoCRIMCgRydW5zGAIgASgDEhAKCGluc3RhbGxzGAMgASgDEhAKCHJlZnVzYWxzGAQgASgDEisKCHJ1bl90aW1lGAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEisKCGNwdV90aW1lGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhkKEXBlYWtfbWVtb3J5X2J5dGVzGAcgASgDEhQKDHN0b3JlZF9ieXRlcxgIIAEoAyqjAQoKUmVjb3JkS2luZBIbChdSRUNPUkRfS0lORF9VTlNQRUNJRklFRBAAEhMKD1JFQ09SRF9LSU5EX1JVThABEhcKE1JFQ09SRF9LSU5EX0lOU1RBTEwQAhIXChNSRUNPUkRfS0lORF9SRUZVU0FMEAMSFQoRUkVDT1JEX0tJTkRfQURNSU4QBBIaChZSRUNPUkRfS0lORF9DUkVERU5USUFMEAUy/wIKDVJlY29yZFNlcnZpY2USTAoLTGlzdFJlY29yZHMSHS5za2lsbGQudjEuTGlzdFJlY29yZHNSZXF1ZXN0Gh4uc2tpbGxkLnYxLkxpc3RSZWNvcmRzUmVzcG9uc2USVAoNRm9sbG93UmVjb3JkcxIfLnNraWxsZC52MS5Gb2xsb3dSZWNvcmRzUmVxdWVzdBogLnNraWxsZC52MS5Gb2xsb3dSZWNvcmRzUmVzcG9uc2UwARI9CgZHZXRSdW4SGC5za2lsbGQudjEuR2V0UnVuUmVxdWVzdBoZLnNraWxsZC52MS5HZXRSdW5SZXNwb25zZRJGCglDYW5jZWxSdW4SGy5za2lsbGQudjEuQ2FuY2VsUnVuUmVxdWVzdBocLnNraWxsZC52MS5DYW5jZWxSdW5SZXNwb25zZRJDCghHZXRVc2FnZRIaLnNraWxsZC52MS5HZXRVc2FnZVJlcXVlc3QaGy5za2lsbGQudjEuR2V0VXNhZ2VSZXNwb25zZUI4WjZnaXRodWIuY29tL3NlZWQtZjJmMDlhMWQvc2tpbGxkL2dlbi9za2lsbGQvdjE7c2tpbGxkdjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_skilld_v1_run]);
+  fileDesc("Ch5za2lsbGQvdjEvcmVjb3JkX3NlcnZpY2UucHJvdG8SCXNraWxsZC52MSLtAwoGUmVjb3JkEgoKAmlkGAEgASgJEiMKBGtpbmQYAiABKA4yFS5za2lsbGQudjEuUmVjb3JkS2luZBIoCgR0aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZ0ZW5hbnQYBCABKAkSDwoHc3ViamVjdBgFIAEoCRIOCgZhY3Rpb24YBiABKAkSDQoFc2tpbGwYByABKAkSDgoGZGlnZXN0GAggASgJEg4KBnNjcmlwdBgJIAEoCRIOCgZwb2xpY3kYCiABKAkSDwoHb3V0Y29tZRgLIAEoCRIOCgZyZWFzb24YDCABKAkSEQoJZXhpdF9jb2RlGA0gASgFEisKCGR1cmF0aW9uGA4gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEisKCGNwdV90aW1lGA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhkKEXBlYWtfbWVtb3J5X2J5dGVzGBAgASgDEhUKDXJlYWNoZWRfaG9zdHMYESADKAkSFQoNcmVmdXNlZF9ob3N0cxgSIAMoCRISCgpyZXF1ZXN0X2lkGBMgASgJEg4KBmRldGFpbBgUIAEoCRIMCgR1c2VyGBUgASgJEg8KB3Nlc3Npb24YFiABKAkioQIKEkxpc3RSZWNvcmRzUmVxdWVzdBIjCgRraW5kGAEgASgOMhUuc2tpbGxkLnYxLlJlY29yZEtpbmQSDQoFc2tpbGwYAiABKAkSDwoHb3V0Y29tZRgDIAEoCRIpCgVzaW5jZRgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKQoFdW50aWwYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBGxpdmUYBiABKAgSEQoJcGFnZV9zaXplGAcgASgFEhIKCnBhZ2VfdG9rZW4YCCABKAkSEQoEdXNlchgJIAEoCUgAiAEBEg8KB3Nlc3Npb24YCiABKAkSDgoGZmFpbGVkGAsgASgIQgcKBV91c2VyIlIKE0xpc3RSZWNvcmRzUmVzcG9uc2USIgoHcmVjb3JkcxgBIAMoCzIRLnNraWxsZC52MS5SZWNvcmQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIkUKFEZvbGxvd1JlY29yZHNSZXF1ZXN0Ei0KBmZpbHRlchgBIAEoCzIdLnNraWxsZC52MS5MaXN0UmVjb3Jkc1JlcXVlc3QiOwoVRm9sbG93UmVjb3Jkc1Jlc3BvbnNlEiIKB3JlY29yZHMYASADKAsyES5za2lsbGQudjEuUmVjb3JkIh8KDUdldFJ1blJlcXVlc3QSDgoGcnVuX2lkGAEgASgJIpsCCg5HZXRSdW5SZXNwb25zZRIhCgZyZWNvcmQYASABKAsyES5za2lsbGQudjEuUmVjb3JkEiMKB3RpbWluZ3MYAiABKAsyEi5za2lsbGQudjEuVGltaW5ncxIMCgR3YXJtGAMgASgIEg8KB3Nlc3Npb24YBCABKAkSEQoJd29ya3NwYWNlGAUgASgJEg4KBnNpZ25hbBgGIAEoCRIVCg1jaGFuZ2VkX3BhdGhzGAcgAygJEhUKDWRlbGV0ZWRfcGF0aHMYCCADKAkSFgoOdW5saXN0ZWRfcGF0aHMYCSABKAUSDgoGbGFja2VkGAogAygJEikKCnRyYW5zY3JpcHQYCyABKAsyFS5za2lsbGQudjEuVHJhbnNjcmlwdCI6CgpUcmFuc2NyaXB0EgwKBGFyZ3MYASADKAkSDgoGc3Rkb3V0GAIgASgJEg4KBnN0ZGVychgDIAEoCSIiChBDYW5jZWxSdW5SZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCSITChFDYW5jZWxSdW5SZXNwb25zZSKDAQoPR2V0VXNhZ2VSZXF1ZXN0EikKBXNpbmNlGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIpCgV1bnRpbBgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoEdXNlchgDIAEoCUgAiAEBQgcKBV91c2VyIjsKEEdldFVzYWdlUmVzcG9uc2USJwoHdGVuYW50cxgBIAMoCzIWLnNraWxsZC52MS5UZW5hbnRVc2FnZSLaAQoLVGVuYW50VXNhZ2USDgoGdGVuYW50GAEgASgJEgwKBHJ1bnMYAiABKAMSEAoIaW5zdGFsbHMYAyABKAMSEAoIcmVmdXNhbHMYBCABKAMSKwoIcnVuX3RpbWUYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKwoIY3B1X3RpbWUYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SGQoRcGVha19tZW1vcnlfYnl0ZXMYByABKAMSFAoMc3RvcmVkX2J5dGVzGAggASgDIj8KEkdldEFjdGl2aXR5UmVxdWVzdBIpCgZwZXJpb2QYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24isQEKE0dldEFjdGl2aXR5UmVzcG9uc2USKQoFc3RhcnQYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEicKBHN0ZXAYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SJAoHdGVuYW50cxgDIAMoCzITLnNraWxsZC52MS5BY3Rpdml0eRIgCgNhbGwYBCABKAsyEy5za2lsbGQudjEuQWN0aXZpdHkibQoIQWN0aXZpdHkSDgoGdGVuYW50GAEgASgJEigKBnBvaW50cxgCIAMoCzIYLnNraWxsZC52MS5BY3Rpdml0eVBvaW50EicKBXRvdGFsGAMgASgLMhguc2tpbGxkLnYxLkFjdGl2aXR5UG9pbnQiggEKDUFjdGl2aXR5UG9pbnQSDAoEcnVucxgBIAEoAxIQCghmYWlsdXJlcxgCIAEoAxIpCgZtZWRpYW4YAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SJgoDcDk1GAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uKqMBCgpSZWNvcmRLaW5kEhsKF1JFQ09SRF9LSU5EX1VOU1BFQ0lGSUVEEAASEwoPUkVDT1JEX0tJTkRfUlVOEAESFwoTUkVDT1JEX0tJTkRfSU5TVEFMTBACEhcKE1JFQ09SRF9LSU5EX1JFRlVTQUwQAxIVChFSRUNPUkRfS0lORF9BRE1JThAEEhoKFlJFQ09SRF9LSU5EX0NSRURFTlRJQUwQBTLNAwoNUmVjb3JkU2VydmljZRJMCgtMaXN0UmVjb3JkcxIdLnNraWxsZC52MS5MaXN0UmVjb3Jkc1JlcXVlc3QaHi5za2lsbGQudjEuTGlzdFJlY29yZHNSZXNwb25zZRJUCg1Gb2xsb3dSZWNvcmRzEh8uc2tpbGxkLnYxLkZvbGxvd1JlY29yZHNSZXF1ZXN0GiAuc2tpbGxkLnYxLkZvbGxvd1JlY29yZHNSZXNwb25zZTABEj0KBkdldFJ1bhIYLnNraWxsZC52MS5HZXRSdW5SZXF1ZXN0Ghkuc2tpbGxkLnYxLkdldFJ1blJlc3BvbnNlEkYKCUNhbmNlbFJ1bhIbLnNraWxsZC52MS5DYW5jZWxSdW5SZXF1ZXN0Ghwuc2tpbGxkLnYxLkNhbmNlbFJ1blJlc3BvbnNlEkMKCEdldFVzYWdlEhouc2tpbGxkLnYxLkdldFVzYWdlUmVxdWVzdBobLnNraWxsZC52MS5HZXRVc2FnZVJlc3BvbnNlEkwKC0dldEFjdGl2aXR5Eh0uc2tpbGxkLnYxLkdldEFjdGl2aXR5UmVxdWVzdBoeLnNraWxsZC52MS5HZXRBY3Rpdml0eVJlc3BvbnNlQjhaNmdpdGh1Yi5jb20vc2VlZC1mMmYwOWExZC9za2lsbGQvZ2VuL3NraWxsZC92MTtza2lsbGR2MWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_skilld_v1_run]);
 
 /**
  * One act. It never holds arguments, output, tokens or secrets.
@@ -140,6 +140,13 @@ export type Record = Message<"skilld.v1.Record"> & {
    * @generated from field: string user = 21;
    */
   user: string;
+
+  /**
+   * The session that a run was in, if any.
+   *
+   * @generated from field: string session = 22;
+   */
+  session: string;
 };
 
 /**
@@ -203,6 +210,20 @@ export type ListRecordsRequest = Message<"skilld.v1.ListRecordsRequest"> & {
    * @generated from field: optional string user = 9;
    */
   user?: string | undefined;
+
+  /**
+   * Only the runs in sessions of this name. Each user has names of its own.
+   *
+   * @generated from field: string session = 10;
+   */
+  session: string;
+
+  /**
+   * Only the runs that ended in any way but by exiting with 0.
+   *
+   * @generated from field: bool failed = 11;
+   */
+  failed: boolean;
 };
 
 /**
@@ -528,6 +549,131 @@ export const TenantUsageSchema: GenMessage<TenantUsage> = /*@__PURE__*/
   messageDesc(file_skilld_v1_record_service, 12);
 
 /**
+ * @generated from message skilld.v1.GetActivityRequest
+ */
+export type GetActivityRequest = Message<"skilld.v1.GetActivityRequest"> & {
+  /**
+   * How far back to go. Default: 24 hours. At most 90 days.
+   *
+   * @generated from field: google.protobuf.Duration period = 1;
+   */
+  period?: Duration | undefined;
+};
+
+/**
+ * Describes the message skilld.v1.GetActivityRequest.
+ * Use `create(GetActivityRequestSchema)` to create a new message.
+ */
+export const GetActivityRequestSchema: GenMessage<GetActivityRequest> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_record_service, 13);
+
+/**
+ * @generated from message skilld.v1.GetActivityResponse
+ */
+export type GetActivityResponse = Message<"skilld.v1.GetActivityResponse"> & {
+  /**
+   * When the first step began. The last step holds the present.
+   *
+   * @generated from field: google.protobuf.Timestamp start = 1;
+   */
+  start?: Timestamp | undefined;
+
+  /**
+   * A minute for a period of up to 2 hours, 30 minutes up to 60 hours, 3 hours
+   * up to 15 days, and otherwise 12 hours.
+   *
+   * @generated from field: google.protobuf.Duration step = 2;
+   */
+  step?: Duration | undefined;
+
+  /**
+   * The tenants that had runs, the busiest first. At most 100.
+   *
+   * @generated from field: repeated skilld.v1.Activity tenants = 3;
+   */
+  tenants: Activity[];
+
+  /**
+   * All tenants together, those past the 100 too.
+   *
+   * @generated from field: skilld.v1.Activity all = 4;
+   */
+  all?: Activity | undefined;
+};
+
+/**
+ * Describes the message skilld.v1.GetActivityResponse.
+ * Use `create(GetActivityResponseSchema)` to create a new message.
+ */
+export const GetActivityResponseSchema: GenMessage<GetActivityResponse> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_record_service, 14);
+
+/**
+ * @generated from message skilld.v1.Activity
+ */
+export type Activity = Message<"skilld.v1.Activity"> & {
+  /**
+   * @generated from field: string tenant = 1;
+   */
+  tenant: string;
+
+  /**
+   * One for each step, oldest first. A run counts in the step in which it began.
+   *
+   * @generated from field: repeated skilld.v1.ActivityPoint points = 2;
+   */
+  points: ActivityPoint[];
+
+  /**
+   * @generated from field: skilld.v1.ActivityPoint total = 3;
+   */
+  total?: ActivityPoint | undefined;
+};
+
+/**
+ * Describes the message skilld.v1.Activity.
+ * Use `create(ActivitySchema)` to create a new message.
+ */
+export const ActivitySchema: GenMessage<Activity> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_record_service, 15);
+
+/**
+ * @generated from message skilld.v1.ActivityPoint
+ */
+export type ActivityPoint = Message<"skilld.v1.ActivityPoint"> & {
+  /**
+   * @generated from field: int64 runs = 1;
+   */
+  runs: bigint;
+
+  /**
+   * The runs that ended in any way but by exiting with 0.
+   *
+   * @generated from field: int64 failures = 2;
+   */
+  failures: bigint;
+
+  /**
+   * Of the runs' durations, to within a tenth. Unset if there were no runs.
+   *
+   * @generated from field: google.protobuf.Duration median = 3;
+   */
+  median?: Duration | undefined;
+
+  /**
+   * @generated from field: google.protobuf.Duration p95 = 4;
+   */
+  p95?: Duration | undefined;
+};
+
+/**
+ * Describes the message skilld.v1.ActivityPoint.
+ * Use `create(ActivityPointSchema)` to create a new message.
+ */
+export const ActivityPointSchema: GenMessage<ActivityPoint> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_record_service, 16);
+
+/**
  * @generated from enum skilld.v1.RecordKind
  */
 export enum RecordKind {
@@ -632,6 +778,17 @@ export const RecordService: GenService<{
     methodKind: "unary";
     input: typeof GetUsageRequestSchema;
     output: typeof GetUsageResponseSchema;
+  },
+  /**
+   * Counts the ended runs of a recent period, step by step and by tenant. Scope:
+   * read, for a caller that is not confined to a user.
+   *
+   * @generated from rpc skilld.v1.RecordService.GetActivity
+   */
+  getActivity: {
+    methodKind: "unary";
+    input: typeof GetActivityRequestSchema;
+    output: typeof GetActivityResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_skilld_v1_record_service, 0);

@@ -10,7 +10,37 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file skilld/v1/status_service.proto.
  */
 export const file_skilld_v1_status_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch5za2lsbGQvdjEvc3RhdHVzX3NlcnZpY2UucHJvdG8SCXNraWxsZC52MSISChBHZXRTdGF0dXNSZXF1ZXN0Ir0BChFHZXRTdGF0dXNSZXNwb25zZRINCgVyZWFkeRgBIAEoCBIQCghwcm9ibGVtcxgCIAMoCRIPCgd2ZXJzaW9uGAMgASgJEg8KB2JhY2tlbmQYBCABKAkSDgoGZW5naW5lGAUgASgJEg0KBWltYWdlGAYgASgJEiEKBmNhbGxlchgHIAEoCzIRLnNraWxsZC52MS5DYWxsZXISIwoEaG9zdBgIIAEoCzIVLnNraWxsZC52MS5Ib3N0U3RhdHVzIrIBCgZDYWxsZXISDgoGdGVuYW50GAEgASgJEg4KBnNjb3BlcxgCIAMoCRIQCghvcGVyYXRvchgDIAEoCBIQCghvd25fY29kZRgEIAEoCBIQCghzZXNzaW9ucxgFIAEoCBIOCgZ1cGxvYWQYBiABKAgSDAoEdXNlchgHIAEoCRIWCg5vd25fY29kZV9ob3N0cxgIIAMoCRIcChRvd25fY29kZV9jcmVkZW50aWFscxgJIAMoCSLEAgoKSG9zdFN0YXR1cxIuCgpjb250YWluZXJzGAEgASgLMhouc2tpbGxkLnYxLkNvbnRhaW5lckNvdW50cxIPCgdydW5uaW5nGAIgASgFEg4KBnF1ZXVlZBgDIAEoBRINCgVzbG90cxgEIAEoBRIdChVtZW1vcnlfcHJvbWlzZWRfYnl0ZXMYBSABKAMSHQoVbWVtb3J5X2NhcGFjaXR5X2J5dGVzGAYgASgDEhAKCGRhdGFfZGlyGAcgASgJEhQKDHN0b3JlX2Zvcm1hdBgIIAEoBRIOCgZza2lsbHMYCSABKAUSFAoMc3RvcmVkX2J5dGVzGAogASgDEhcKD2Rpc2tfZnJlZV9ieXRlcxgLIAEoAxIXCg9wZW5kaW5nX3Jldmlld3MYDCABKAUSGAoQc2VjcmV0c19pbl9jbGVhchgNIAEoCCJjCg9Db250YWluZXJDb3VudHMSDAoEd2FybRgBIAEoBRIQCghzdGFydGluZxgCIAEoBRIMCgRidXN5GAMgASgFEhAKCHByZXBhcmVkGAQgASgFEhAKCHJlbW92aW5nGAUgASgFMlcKDVN0YXR1c1NlcnZpY2USRgoJR2V0U3RhdHVzEhsuc2tpbGxkLnYxLkdldFN0YXR1c1JlcXVlc3QaHC5za2lsbGQudjEuR2V0U3RhdHVzUmVzcG9uc2VCOFo2Z2l0aHViLmNvbS9zZWVkLWYyZjA5YTFkL3NraWxsZC9nZW4vc2tpbGxkL3YxO3NraWxsZHYxYgZwcm90bzM");
+  fileDesc("Ch5za2lsbGQvdjEvc3RhdHVzX3NlcnZpY2UucHJvdG8SCXNraWxsZC52MSISChBHZXRDYWxsZXJSZXF1ZXN0IjYKEUdldENhbGxlclJlc3BvbnNlEiEKBmNhbGxlchgBIAEoCzIRLnNraWxsZC52MS5DYWxsZXIiEgoQR2V0U3RhdHVzUmVxdWVzdCK9AQoRR2V0U3RhdHVzUmVzcG9uc2USDQoFcmVhZHkYASABKAgSEAoIcHJvYmxlbXMYAiADKAkSDwoHdmVyc2lvbhgDIAEoCRIPCgdiYWNrZW5kGAQgASgJEg4KBmVuZ2luZRgFIAEoCRINCgVpbWFnZRgGIAEoCRIhCgZjYWxsZXIYByABKAsyES5za2lsbGQudjEuQ2FsbGVyEiMKBGhvc3QYCCABKAsyFS5za2lsbGQudjEuSG9zdFN0YXR1cyLDAQoGQ2FsbGVyEg4KBnRlbmFudBgBIAEoCRIOCgZzY29wZXMYAiADKAkSEAoIb3BlcmF0b3IYAyABKAgSEAoIb3duX2NvZGUYBCABKAgSEAoIc2Vzc2lvbnMYBSABKAgSDgoGdXBsb2FkGAYgASgIEgwKBHVzZXIYByABKAkSFgoOb3duX2NvZGVfaG9zdHMYCCADKAkSHAoUb3duX2NvZGVfY3JlZGVudGlhbHMYCSADKAkSDwoHc3ViamVjdBgKIAEoCSLEAgoKSG9zdFN0YXR1cxIuCgpjb250YWluZXJzGAEgASgLMhouc2tpbGxkLnYxLkNvbnRhaW5lckNvdW50cxIPCgdydW5uaW5nGAIgASgFEg4KBnF1ZXVlZBgDIAEoBRINCgVzbG90cxgEIAEoBRIdChVtZW1vcnlfcHJvbWlzZWRfYnl0ZXMYBSABKAMSHQoVbWVtb3J5X2NhcGFjaXR5X2J5dGVzGAYgASgDEhAKCGRhdGFfZGlyGAcgASgJEhQKDHN0b3JlX2Zvcm1hdBgIIAEoBRIOCgZza2lsbHMYCSABKAUSFAoMc3RvcmVkX2J5dGVzGAogASgDEhcKD2Rpc2tfZnJlZV9ieXRlcxgLIAEoAxIXCg9wZW5kaW5nX3Jldmlld3MYDCABKAUSGAoQc2VjcmV0c19pbl9jbGVhchgNIAEoCCJjCg9Db250YWluZXJDb3VudHMSDAoEd2FybRgBIAEoBRIQCghzdGFydGluZxgCIAEoBRIMCgRidXN5GAMgASgFEhAKCHByZXBhcmVkGAQgASgFEhAKCHJlbW92aW5nGAUgASgFMp8BCg1TdGF0dXNTZXJ2aWNlEkYKCUdldFN0YXR1cxIbLnNraWxsZC52MS5HZXRTdGF0dXNSZXF1ZXN0Ghwuc2tpbGxkLnYxLkdldFN0YXR1c1Jlc3BvbnNlEkYKCUdldENhbGxlchIbLnNraWxsZC52MS5HZXRDYWxsZXJSZXF1ZXN0Ghwuc2tpbGxkLnYxLkdldENhbGxlclJlc3BvbnNlQjhaNmdpdGh1Yi5jb20vc2VlZC1mMmYwOWExZC9za2lsbGQvZ2VuL3NraWxsZC92MTtza2lsbGR2MWIGcHJvdG8z");
+
+/**
+ * @generated from message skilld.v1.GetCallerRequest
+ */
+export type GetCallerRequest = Message<"skilld.v1.GetCallerRequest"> & {
+};
+
+/**
+ * Describes the message skilld.v1.GetCallerRequest.
+ * Use `create(GetCallerRequestSchema)` to create a new message.
+ */
+export const GetCallerRequestSchema: GenMessage<GetCallerRequest> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_status_service, 0);
+
+/**
+ * @generated from message skilld.v1.GetCallerResponse
+ */
+export type GetCallerResponse = Message<"skilld.v1.GetCallerResponse"> & {
+  /**
+   * @generated from field: skilld.v1.Caller caller = 1;
+   */
+  caller?: Caller | undefined;
+};
+
+/**
+ * Describes the message skilld.v1.GetCallerResponse.
+ * Use `create(GetCallerResponseSchema)` to create a new message.
+ */
+export const GetCallerResponseSchema: GenMessage<GetCallerResponse> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_status_service, 1);
 
 /**
  * @generated from message skilld.v1.GetStatusRequest
@@ -23,7 +53,7 @@ export type GetStatusRequest = Message<"skilld.v1.GetStatusRequest"> & {
  * Use `create(GetStatusRequestSchema)` to create a new message.
  */
 export const GetStatusRequestSchema: GenMessage<GetStatusRequest> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_status_service, 0);
+  messageDesc(file_skilld_v1_status_service, 2);
 
 /**
  * @generated from message skilld.v1.GetStatusResponse
@@ -85,7 +115,7 @@ export type GetStatusResponse = Message<"skilld.v1.GetStatusResponse"> & {
  * Use `create(GetStatusResponseSchema)` to create a new message.
  */
 export const GetStatusResponseSchema: GenMessage<GetStatusResponse> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_status_service, 1);
+  messageDesc(file_skilld_v1_status_service, 3);
 
 /**
  * @generated from message skilld.v1.Caller
@@ -148,6 +178,13 @@ export type Caller = Message<"skilld.v1.Caller"> & {
    * @generated from field: repeated string own_code_credentials = 9;
    */
   ownCodeCredentials: string[];
+
+  /**
+   * The caller's name in records.
+   *
+   * @generated from field: string subject = 10;
+   */
+  subject: string;
 };
 
 /**
@@ -155,7 +192,7 @@ export type Caller = Message<"skilld.v1.Caller"> & {
  * Use `create(CallerSchema)` to create a new message.
  */
 export const CallerSchema: GenMessage<Caller> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_status_service, 2);
+  messageDesc(file_skilld_v1_status_service, 4);
 
 /**
  * @generated from message skilld.v1.HostStatus
@@ -238,7 +275,7 @@ export type HostStatus = Message<"skilld.v1.HostStatus"> & {
  * Use `create(HostStatusSchema)` to create a new message.
  */
 export const HostStatusSchema: GenMessage<HostStatus> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_status_service, 3);
+  messageDesc(file_skilld_v1_status_service, 5);
 
 /**
  * The daemon's containers, each of which is in one of these states.
@@ -281,7 +318,7 @@ export type ContainerCounts = Message<"skilld.v1.ContainerCounts"> & {
  * Use `create(ContainerCountsSchema)` to create a new message.
  */
 export const ContainerCountsSchema: GenMessage<ContainerCounts> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_status_service, 4);
+  messageDesc(file_skilld_v1_status_service, 6);
 
 /**
  * Says whether the daemon can serve, and what the caller may do. The standard
@@ -300,6 +337,16 @@ export const StatusService: GenService<{
     methodKind: "unary";
     input: typeof GetStatusRequestSchema;
     output: typeof GetStatusResponseSchema;
+  },
+  /**
+   * Says only who the caller is, and so never waits for the engine. Needs no scope.
+   *
+   * @generated from rpc skilld.v1.StatusService.GetCaller
+   */
+  getCaller: {
+    methodKind: "unary";
+    input: typeof GetCallerRequestSchema;
+    output: typeof GetCallerResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_skilld_v1_status_service, 0);
