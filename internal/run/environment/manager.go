@@ -9,7 +9,6 @@ package environment
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -78,14 +77,11 @@ type Manager struct {
 	declared       memo[filetree.Hash, *declarations] // by the skill's digest
 	inventories    memo[string, *inventory]           // by the image's id
 	defaultIndexes memo[needs.Ecosystem, string]
-	// pinning keeps the order of writes the same in the records and in pins.
-	pinning sync.Mutex
 
 	mu         sync.Mutex
 	entries    map[filetree.Hash]*entry
 	flights    map[filetree.Hash]*flight
 	failures   map[filetree.Hash]failure
-	pins       map[pinKey]pinSet
 	imageIDs   map[string]imageID
 	background map[string]int // by tenant
 }
@@ -98,11 +94,10 @@ func New(ctx context.Context, options Options) (*Manager, error) {
 		entries:    map[filetree.Hash]*entry{},
 		flights:    map[filetree.Hash]*flight{},
 		failures:   map[filetree.Hash]failure{},
-		pins:       map[pinKey]pinSet{},
 		imageIDs:   map[string]imageID{},
 		background: map[string]int{},
 	}
-	if err := errors.Join(m.load(ctx), m.loadPins(ctx)); err != nil {
+	if err := m.load(ctx); err != nil {
 		return nil, fmt.Errorf("load environments: %w", err)
 	}
 	m.life, m.stop = context.WithCancelCause(context.WithoutCancel(ctx))

@@ -4,31 +4,22 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/skilld/skilld/fault"
-	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/store/database"
 )
 
-// maxTenantPins bounds the pins of all a tenant's skills, which are kept in memory.
+// maxTenantPins bounds the pins of all a tenant's skills.
 const maxTenantPins = 100_000
 
 var (
 	pythonPin = regexp.MustCompile(`^([a-z0-9][a-z0-9-]{0,199})==([\w.+!]{1,100})$`)
 	npmPin    = regexp.MustCompile(`^((?:@[\w.-]{1,100}/)?\w[\w.-]{0,213})@(\d[\w.+-]{0,99})$`)
-)
-
-// pinKey names a skill, and pinSet holds the pins for one version of it.
-type (
-	pinKey struct{ tenant, skill string }
-	pinSet struct {
-		digest   filetree.Hash
-		packages []string
-	}
 )
 
 // Pin holds the packages of one version of a skill to exact versions, as
@@ -45,82 +36,63 @@ func (m *Manager) Pin(ctx context.Context, request *Request, packages []string, 
 				"%.100q pins no package: write name==version for Python, or name@version for npm", text)
 		}
 	}
-	m.pinning.Lock()
-	defer m.pinning.Unlock()
-	key := pinKey{request.Tenant, request.Skill}
-	if others, count := m.otherPins(key); count+len(packages) > maxTenantPins {
-		for _, other := range slices.DeleteFunc(others, has) {
-			if err := m.setPins(ctx, pinKey{key.tenant, other}, pinSet{}); err != nil {
-				return err
-			}
-		}
+	others, err := m.setPins(ctx, request, packages, nil)
+	if errors.Is(err, fault.TooLarge) {
+		// has reads the store, so it is not asked inside the transaction.
+		_, err = m.setPins(ctx, request, packages, slices.DeleteFunc(others, has))
 	}
-	if _, count := m.otherPins(key); count+len(packages) > maxTenantPins {
-		return fault.New(fault.TooLarge,
-			"a tenant's skills may have %d pinned packages in all: remove a skill, or its pins", maxTenantPins)
-	}
-	return m.setPins(ctx, key, pinSet{request.Digest, slices.Clone(packages)})
+	return err
 }
 
-// otherPins returns the tenant's other skills that have pins, and the number of those.
-func (m *Manager) otherPins(of pinKey) (skills []string, count int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for key, set := range m.pins {
-		if key.tenant == of.tenant && key != of {
-			skills, count = append(skills, key.skill), count+len(set.packages)
-		}
-	}
-	return skills, count
-}
-
-func (m *Manager) setPins(ctx context.Context, key pinKey, set pinSet) error {
-	encoded, err := json.Marshal(set.packages)
-	if err != nil {
-		return err
-	}
-	if len(set.packages) == 0 {
-		_, err = m.options.Records.Exec(ctx, `DELETE FROM package_pins WHERE tenant = ? AND skill = ?`, key.tenant, key.skill)
-	} else {
-		_, err = m.options.Records.Exec(ctx,
-			`INSERT INTO package_pins (tenant, skill, digest, packages) VALUES (?1, ?2, ?3, ?4)
-			ON CONFLICT (tenant, skill) DO UPDATE SET digest = ?3, packages = ?4`,
-			key.tenant, key.skill, set.digest.String(), string(encoded))
-	}
-	if err != nil {
-		return err
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.pins[key] = set; len(set.packages) == 0 {
-		delete(m.pins, key)
-	}
-	return nil
-}
-
-func (m *Manager) pinsOf(request *Request) []string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if set := m.pins[pinKey{request.Tenant, request.Skill}]; set.digest == request.Digest {
-		return set.packages
-	}
-	return nil
-}
-
-func (m *Manager) loadPins(ctx context.Context) error {
-	return m.options.Records.Each(ctx, func(rows database.Rows) error {
-		var (
-			key              pinKey
-			set              pinSet
-			digest, packages []byte
-		)
-		if err := rows.Scan(&key.tenant, &key.skill, &digest, &packages); err != nil {
+// setPins removes the pins of some skills and replaces those of the request's. It returns the
+// tenant's other skills that have pins.
+func (m *Manager) setPins(ctx context.Context, request *Request, packages, remove []string) (others []string, _ error) {
+	tenant := request.Tenant
+	err := m.options.Records.WriteFor(ctx, tenant, func(tx *database.Tx) error {
+		err := database.ExecEach(tx, `DELETE FROM package_pins WHERE tenant = ? AND skill = ?`,
+			append(remove, request.Skill), func(skill string) []any { return []any{tenant, skill} })
+		if err != nil || len(packages) == 0 {
 			return err
 		}
-		err := errors.Join(set.digest.UnmarshalText(digest), json.Unmarshal(packages, &set.packages))
-		m.pins[key] = set
+		total := len(packages)
+		// No pin has a comma, so those of the list count them.
+		err = tx.Each(func(rows database.Rows) error {
+			var (
+				skill string
+				count int
+			)
+			err := rows.Scan(&skill, &count)
+			others, total = append(others, skill), total+count
+			return err
+		}, `SELECT skill, 1 + length(packages) - length(replace(packages, ',', '')) FROM package_pins WHERE tenant = ?`,
+			tenant)
+		if err != nil {
+			return err
+		}
+		if total > maxTenantPins {
+			return fault.New(fault.TooLarge,
+				"a tenant's skills may have %d pinned packages in all: remove a skill, or its pins", maxTenantPins)
+		}
+		encoded, _ := json.Marshal(packages) // Plain values cannot fail.
+		_, err = tx.Exec(`INSERT INTO package_pins (tenant, skill, digest, packages) VALUES (?, ?, ?, ?)`,
+			tenant, request.Skill, request.Digest.String(), string(encoded))
 		return err
-	}, `SELECT tenant, skill, digest, packages FROM package_pins`)
+	})
+	return others, err
+}
+
+func (m *Manager) pinsOf(request *Request) (packages []string, err error) {
+	var encoded []byte
+	found, err := m.options.Records.Latest().Get([]any{&encoded},
+		`SELECT packages FROM package_pins WHERE tenant = ? AND skill = ? AND digest = ?`,
+		request.Tenant, request.Skill, request.Digest.String())
+	if found {
+		err = json.Unmarshal(encoded, &packages)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read pinned packages: %w", err)
+	}
+	return packages, nil
 }
 
 // pin applies pins to all but the operator's packages. A package with several

@@ -9,21 +9,27 @@ import (
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/store/database"
+	"github.com/skilld/skilld/test/kit/databasetest"
+	"github.com/skilld/skilld/test/kit/postgrestest"
 )
 
-func TestATenantsPinsAreBounded(t *testing.T) {
-	folder, err := database.Open(t.Context(), database.Options{Dir: t.TempDir()})
-	must(t, err)
-	defer folder.Close()
-	open := func() *Manager {
-		m, err := New(t.Context(), Options{Records: folder.Records})
-		must(t, err)
-		return m
+func TestATenantsPinsAreBoundedAcrossReplicas(t *testing.T) {
+	t.Run("sqlite", func(t *testing.T) { testPinsAreBounded(t, "") })
+	t.Run("postgres", func(t *testing.T) { testPinsAreBounded(t, postgrestest.NewDatabase(t)) })
+}
+
+func testPinsAreBounded(t *testing.T, url string) {
+	folder := databasetest.OpenWith(t, database.Options{Dir: t.TempDir(), Database: url})
+	// The two take turns.
+	replicas := []*Manager{{options: Options{Records: folder.Records}}, {options: Options{Records: folder.Records}}}
+	request := func(tenant, skill string) *Request {
+		slices.Reverse(replicas)
+		return &Request{Tenant: tenant, Skill: skill, Digest: filetree.HashOf([]byte(skill))}
 	}
-	m, removed := open(), ""
+	removed := ""
 	pin := func(tenant, skill string, count int) error {
-		request := &Request{Tenant: tenant, Skill: skill, Digest: filetree.HashOf([]byte(skill))}
-		return m.Pin(t.Context(), request, slices.Repeat([]string{"a==1"}, count), func(skill string) bool { return skill != removed })
+		has := func(skill string) bool { return skill != removed }
+		return replicas[0].Pin(t.Context(), request(tenant, skill), slices.Repeat([]string{"a==1"}, count), has)
 	}
 	const full = maxTenantPins / maxListedPackages
 	for i := range full {
@@ -37,8 +43,11 @@ func TestATenantsPinsAreBounded(t *testing.T) {
 	must(t, pin("loud", "more", 1))
 	must(t, pin("loud", "more", 0))
 
-	kept := open().pins
-	if len(kept) != full || kept[pinKey{"loud", "0"}].packages != nil || kept[pinKey{"quiet", "0"}].packages == nil {
-		t.Errorf("%d skills have pins after a restart, want %d, without the removed one", len(kept), full)
+	for of, want := range map[[2]string]int{
+		{"loud", "0"}: 0, {"loud", "1"}: maxListedPackages, {"loud", "more"}: 0, {"quiet", "0"}: 1,
+	} {
+		if kept, err := replicas[0].pinsOf(request(of[0], of[1])); len(kept) != want || err != nil {
+			t.Errorf("%s has %d pins, want %d: %v", of, len(kept), want, err)
+		}
 	}
 }

@@ -100,7 +100,11 @@ func (m *Manager) plan(ctx context.Context, request *Request) (*job, error) {
 	if !request.Granted.Locked {
 		j.wanted.offerAlternatives(declared.needs)
 	}
-	j.wanted.pin(m.pinsOf(request))
+	pins, err := m.pinsOf(request)
+	if err != nil {
+		return nil, err
+	}
+	j.wanted.pin(pins)
 	return j, m.identify(ctx, j)
 }
 
