@@ -177,6 +177,13 @@ func (l *Leases) Held(resource string) (bool, error) {
 	return l.Latest().Get([]any{new(int)}, `SELECT 1 FROM leases WHERE resource = ? LIMIT 1`, resource)
 }
 
+// HeldByAll reports whether every replica has a lease on a resource.
+func (l *Leases) HeldByAll(resource string) (bool, error) {
+	lacking, err := l.Latest().Get([]any{new(int)},
+		`SELECT 1 FROM replicas WHERE id NOT IN (SELECT owner FROM leases WHERE resource = ?) LIMIT 1`, resource)
+	return !lacking && err == nil, err
+}
+
 // Data returns what all handles' leases on a resource cover.
 func (l *Leases) Data(resource string) (data [][]byte, err error) {
 	err = l.Each(context.Background(), appendTo(&data), `SELECT DISTINCT data FROM leases WHERE resource = ?`, resource)

@@ -23,28 +23,28 @@ func scanRows(visit func(row) error) func(database.Rows) error {
 
 // rekey puts every secret under the current key in one transaction, so after a crash either all
 // have it or none has. A key that does not fit changes nothing.
-func (s *Store) rekey(ctx context.Context) error {
-	return s.db.Write(ctx, func(tx *database.Tx) error {
-		var sealed []row
-		err := tx.Each(scanRows(func(r row) error {
-			value, err := s.keys.open(r)
-			if err != nil {
-				return s.cannotRekey(r, err)
-			}
-			sealed = append(sealed, s.keys.Current.seal(r.tenant, r.name, value))
-			return nil
-		}), selectRows+` WHERE key_id != ?`, s.keys.Current.id)
-		if err != nil || len(sealed) == 0 {
-			return err
-		}
-		err = database.ExecEach(tx, `UPDATE secrets SET key_id = ?, value = ? WHERE tenant = ? AND name = ?`, sealed,
-			func(r row) []any { return []any{r.keyID, r.value, r.tenant, r.name} })
+func (s *Store) rekey(ctx context.Context) error { return s.db.Write(ctx, s.rekeyIn) }
+
+func (s *Store) rekeyIn(tx *database.Tx) error {
+	var sealed []row
+	err := tx.Each(scanRows(func(r row) error {
+		value, err := s.keys.open(r)
 		if err != nil {
-			return err
+			return s.cannotRekey(r, err)
 		}
-		_, err = tx.Exec(`INSERT INTO secrets_to_purge (pending) VALUES (1) ON CONFLICT DO NOTHING`)
+		sealed = append(sealed, s.keys.Current.seal(r.tenant, r.name, value))
+		return nil
+	}), selectRows+` WHERE key_id != ?`, s.keys.Current.id)
+	if err != nil || len(sealed) == 0 {
 		return err
-	})
+	}
+	err = database.ExecEach(tx, `UPDATE secrets SET key_id = ?, value = ? WHERE tenant = ? AND name = ?`, sealed,
+		func(r row) []any { return []any{r.keyID, r.value, r.tenant, r.name} })
+	if err != nil {
+		return err
+	}
+	_, err = tx.Exec(`INSERT INTO secrets_to_purge (pending) VALUES (1) ON CONFLICT DO NOTHING`)
+	return err
 }
 
 func (s *Store) cannotRekey(r row, why error) error {

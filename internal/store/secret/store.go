@@ -2,12 +2,14 @@
 // No error from it holds a value.
 //
 // store.go keeps the secrets, key.go encrypts them, and rekey.go moves them from one key to the
-// next. mask.go finds their values in text, and masker.go replaces them in a stream.
+// next, once rotation.go finds that all replicas have it. mask.go finds their values in text, and
+// masker.go replaces them in a stream.
 package secret
 
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"time"
@@ -35,13 +37,22 @@ type Info struct {
 type Store struct {
 	db   *database.DB
 	keys Keys
+	// rotation is nil unless replicas share the store.
+	rotation *rotation
 }
 
 // Open returns the folder's secrets, once all are under the current key and no copy in the clear or
 // under the old key is left. Keys that do not fit are fault.InvalidConfig, and change nothing.
+//
+// While any replica has another key, the old one stays in force: see Rotate.
 func Open(ctx context.Context, folder *database.Folder, keys Keys) (*Store, error) {
 	s := &Store{db: folder.Records, keys: keys}
-	if err := s.rekey(ctx); err != nil {
+	change := s.rekey
+	if folder.Shared() {
+		s.rotation = &rotation{leases: folder.Leases, lease: folder.Leases.New(keyResource(keys.Current))}
+		change = s.join
+	}
+	if err := change(ctx); err != nil {
 		return nil, err
 	}
 	return s, s.purge(ctx)
@@ -84,13 +95,15 @@ func (s *Store) Set(ctx context.Context, tenant, name string, value []byte) erro
 	if err := checkValue(name, value); err != nil {
 		return err
 	}
-	sealed := s.keys.Current.seal(tenant, name, value)
 	err := s.db.WriteFor(ctx, tenant, func(tx *database.Tx) error {
 		const query = `SELECT count(*), coalesce(sum(length(value) - CASE key_id WHEN '' THEN 0 ELSE ? END), 0)
 			FROM secrets WHERE tenant = ? AND name != ?`
-		var others, size int
-		_, err := tx.Get([]any{&others, &size}, query, sealOverhead, tenant, name)
+		key, err := s.keyInForce(tx)
 		if err != nil {
+			return err
+		}
+		var others, size int
+		if _, err := tx.Get([]any{&others, &size}, query, sealOverhead, tenant, name); err != nil {
 			return err
 		}
 		if others >= maxSecrets || size+len(value) > maxTenantBytes {
@@ -98,6 +111,7 @@ func (s *Store) Set(ctx context.Context, tenant, name string, value []byte) erro
 				"a tenant may have %d secrets, of %d bytes in all: remove some", maxSecrets, maxTenantBytes).
 				With("limit", "secrets")
 		}
+		sealed := key.seal(tenant, name, value)
 		_, err = tx.Exec(`INSERT INTO secrets (tenant, name, key_id, value, updated) VALUES (?1, ?2, ?3, ?4, ?5)
 			ON CONFLICT (tenant, name) DO UPDATE SET key_id = ?3, value = ?4, updated = ?5`,
 			tenant, name, sealed.keyID, sealed.value, time.Now().UnixNano())
@@ -163,7 +177,9 @@ func (s *Store) ForRun(tenant string, names []string) (env []string, mask *Mask,
 				name, name).With("secret", name)
 		}
 		value, err := s.keys.open(stored)
-		if err != nil {
+		if errors.Is(err, errOtherKey) && s.rotation != nil {
+			return nil, nil, keyReplaced()
+		} else if err != nil {
 			return nil, nil, fault.New(fault.StoreCorrupt,
 				"the secret %s %v: ask the operator to run `skillctl secret set %s`", name, err, name)
 		}
