@@ -29,6 +29,8 @@ type folders struct {
 	mu sync.Mutex
 	// seen has the fingerprint of each owner's folders when they were last served.
 	seen map[string]uint64
+	// termOver identifies the store's term in which they were.
+	termOver <-chan struct{}
 }
 
 // Reload serves the folders that the policy now names.
@@ -53,6 +55,14 @@ func (c *Catalog) poll(ctx context.Context) {
 func (c *Catalog) serveChanged(ctx context.Context) (looking time.Duration, err error) {
 	c.folders.mu.Lock()
 	defer c.folders.mu.Unlock()
+	term := c.store.Term()
+	if term.Err() != nil {
+		return 0, nil
+	}
+	if term.Done() != c.folders.termOver {
+		c.folders.termOver = term.Done()
+		clear(c.folders.seen)
+	}
 	for _, owner := range c.policy().Owners() {
 		began := time.Now()
 		now := fingerprint(owner.SkillsDirs)
@@ -77,6 +87,8 @@ func (c *Catalog) serve(ctx context.Context, owner *policy.Tenant) error {
 		return err
 	}
 	set := v.served()
+	// What is left from an earlier term may have lost its files.
+	_, kept := c.folders.seen[owner.Name]
 	batch := c.store.NewBatch()
 	defer batch.Release()
 	wanted := map[string]skillstore.Version{}
@@ -86,7 +98,7 @@ func (c *Catalog) serve(ctx context.Context, owner *policy.Tenant) error {
 			if _, taken := wanted[key]; taken {
 				return nil
 			}
-			if set.Get(key).Approved(found.Digest) == nil {
+			if !kept || set.Get(key).Approved(found.Digest) == nil {
 				if err := batch.Add(found.tree); err != nil {
 					return err
 				}
@@ -107,6 +119,9 @@ func (c *Catalog) serve(ctx context.Context, owner *policy.Tenant) error {
 			}
 		}
 		for key, version := range wanted {
+			if !kept {
+				tx.Put(key, nil)
+			}
 			record, outcome := withVersion(tx.Get(key), version, false)
 			tx.Put(key, record)
 			changed = changed || outcome.Action != Unchanged

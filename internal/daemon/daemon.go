@@ -126,6 +126,7 @@ func Start(ctx context.Context, settings *config.Config, options Options) (*Daem
 	}
 	d.tasks.Go(d.collectGarbage)
 	d.tasks.Go(d.indexRecords)
+	d.tasks.Go(d.settleSharedStore)
 	d.tasks.Go(func() { returnMemoryAtRest(d.background.Done(), allocatedSoFar, returnMemory) })
 	return d, nil
 }

@@ -100,6 +100,10 @@ func (s *Store) All(ctx context.Context) (map[string]*Sets, error) {
 	return all, nil
 }
 
+// Term ends when this replica loses its leases. The files of served skills may then be collected,
+// so their folders must be served again.
+func (s *Store) Term() context.Context { return s.leases.Membership() }
+
 // Hold keeps a version's files until release is called, which may be done more
 // than once. If nothing names the version any more, the error is ErrRemoved. It
 // checks no access, so the digest must come from a record that the caller may read.

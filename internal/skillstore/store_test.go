@@ -21,6 +21,8 @@ import (
 	"github.com/skilld/skilld/test/kit/databasetest"
 )
 
+func TestMain(m *testing.M) { databasetest.Main(m) }
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -207,6 +209,7 @@ func TestVerifyNamesDamageAndReinstallMendsIt(t *testing.T) {
 }
 
 func TestBackupRestores(t *testing.T) {
+	databasetest.NeedsSQLite(t)
 	store, folder := open(t, t.TempDir())
 	must(t, put(store, setsOf(t, store, "acme").Installed, "a", "one"))
 	backup := filepath.Join(t.TempDir(), "backup")

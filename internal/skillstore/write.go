@@ -2,6 +2,7 @@ package skillstore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -46,6 +47,8 @@ func (s *Set) Update(ctx context.Context, batch *Batch, change func(*Tx) error) 
 		if err := batch.blobs.Commit(); err != nil {
 			return err
 		}
+		wanted := change
+		change = func(tx *Tx) error { return cmp.Or(batch.blobs.Check(), wanted(tx)) }
 	}
 	select {
 	case s.writing <- struct{}{}:

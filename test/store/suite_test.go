@@ -55,12 +55,16 @@ type handle struct {
 	another func() *handle
 }
 
+func keyOf(t *testing.T, digit string) secret.Key {
+	key, err := secret.ParseKey(strings.Repeat(digit, 64))
+	expect.NoError(t, err)
+	return key
+}
+
 func openHandle(t *testing.T, open func() *database.Folder) *handle {
 	folder := open()
 	t.Cleanup(func() { expect.NoError(t, folder.Close()) })
-	key, err := secret.ParseKey(strings.Repeat("a", 64))
-	expect.NoError(t, err)
-	secrets, err := secret.Open(t.Context(), folder, secret.Keys{Current: key})
+	secrets, err := secret.Open(t.Context(), folder, secret.Keys{Current: keyOf(t, "a")})
 	expect.NoError(t, err)
 	h := &handle{
 		t: t, folder: folder, workspaces: workspace.New(folder), tokens: auth.New(folder), secrets: secrets,

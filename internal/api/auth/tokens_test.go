@@ -13,6 +13,8 @@ import (
 	"github.com/skilld/skilld/test/kit/databasetest"
 )
 
+func TestMain(m *testing.M) { databasetest.Main(m) }
+
 func open(t *testing.T, dir string) (*Tokens, *database.Folder) {
 	t.Helper()
 	folder := databasetest.Open(t, dir)
@@ -46,6 +48,7 @@ func call(t *testing.T, tokens *Tokens, value string) (context.Context, Identity
 }
 
 func TestTokenSurvivesARestartButItsValueIsNotKept(t *testing.T) {
+	databasetest.NeedsSQLite(t)
 	dir := t.TempDir()
 	tokens, folder := open(t, dir)
 	value, token := create(t, tokens, Request{Tenant: "acme", Label: "ci"})
@@ -99,6 +102,7 @@ func TestRevokingEndsCallsAndLasts(t *testing.T) {
 }
 
 func TestRevocationThatCannotBeSavedStillRefuses(t *testing.T) {
+	databasetest.NeedsSQLite(t)
 	tokens, folder := open(t, t.TempDir())
 	value, token := create(t, tokens, Request{Tenant: "acme"})
 	if _, err := folder.Records.Exec(t.Context(), "PRAGMA query_only = ON"); err != nil {

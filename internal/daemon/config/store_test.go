@@ -37,6 +37,13 @@ func TestKeyFileAsPeopleSaveIt(t *testing.T) {
 		{"key_file: absent", digits, "absent: no such file"},
 		{"key_file: " + digits, digits, "put it in a file"},
 		{"old_key_file: key", digits, "set key_file"},
+		{"database: 'postgres://u:" + digits + "@db/x', blobs: 'file:///blobs'", digits, "set key_file"},
+		{"database: 'postgres://u:" + digits + "@db/x', key_file: key", digits, "set blobs"},
+		{"database: 'mysql://u:" + digits + "@db/x'", digits, "postgres://"},
+		{"database: 'host=db password=" + digits + "'", digits, "postgres://"},
+		{"database: 'postgres://u:" + digits + "/?@db/x'", digits, "percent-encoded"},
+		{"database: 'postgres://u:12/" + digits + "@db/x'", digits, "percent-encoded"},
+		{"database: 'postgres://u:12?" + digits + "@db/x'", digits, "percent-encoded"},
 	} {
 		_, err := loadWith(bad.store, bad.key)
 		if expect.Refused(t, err, fault.InvalidConfig, bad.phrase); strings.Contains(err.Error(), digits[:16]) {

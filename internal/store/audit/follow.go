@@ -23,6 +23,9 @@ type Follower struct {
 	seen map[int64]bool
 	// awaited has the keys of the acts that were last seen in progress.
 	awaited []int64
+	// snapshot is PostgreSQL's list of the transactions that the last look could see. Replicas' clocks
+	// differ and their commits may be late, so no time can stand for it.
+	snapshot string
 }
 
 // Follow returns a follower that begins a few seconds ago.
@@ -44,12 +47,29 @@ func (f *Follower) Next(ctx context.Context, inProgress []Record) (records []Rec
 	if recent.Since.Before(f.from) {
 		recent.Since = f.from
 	}
-	keys := slices.Clone(f.awaited)
+	keys, snapshot := slices.Clone(f.awaited), ""
 	where, args := recent.where()
+	if f.snapshot != "" {
+		keys = nil
+		where, args = f.filter.where()
+		where += ` AND written_by >= pg_snapshot_xmin(?::text::pg_snapshot)
+			AND NOT pg_visible_in_snapshot(written_by, ?::text::pg_snapshot)`
+		args = append(args, f.snapshot, f.snapshot)
+	}
+	// One more row has the snapshot of this very query.
+	query := `SELECT time, '' FROM records` + where + f.log.db.Dialect(``, ` UNION ALL SELECT 0, pg_current_snapshot()::text`)
 	err = f.log.db.Search(ctx, func(rows database.Rows) error {
-		keys = append(keys, 0)
-		return rows.Scan(&keys[len(keys)-1])
-	}, `SELECT time FROM records`+where, args...)
+		var (
+			key  int64
+			text string
+		)
+		if err := rows.Scan(&key, &text); err != nil || text != "" {
+			snapshot = text
+			return err
+		}
+		keys = append(keys, key)
+		return nil
+	}, query, args...)
 	slices.Sort(keys)
 	for _, key := range keys {
 		if err != nil || f.seen[key] {
@@ -66,7 +86,7 @@ func (f *Follower) Next(ctx context.Context, inProgress []Record) (records []Rec
 	if err != nil {
 		return nil, fmt.Errorf("follow audit records: %w", err)
 	}
-	f.from, f.awaited = next, nil
+	f.from, f.awaited, f.snapshot = next, nil, snapshot
 	for i := range inProgress {
 		if key := inProgress[i].Time.UnixNano(); !f.seen[key] {
 			f.awaited = append(f.awaited, key)

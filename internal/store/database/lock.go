@@ -28,11 +28,6 @@ func (l *Leases) Lock(ctx context.Context, resource string, maxWaiters int) (unl
 	return l.Share(ctx, resource, 1, maxWaiters)
 }
 
-// Share is Lock for a resource that so many may have at once.
-func (l *Leases) Share(ctx context.Context, resource string, slots, maxWaiters int) (release func(), err error) {
-	return l.queueFor(ctx, resource, slots, slots-1+min(maxWaiters, AnyWaiters-slots))
-}
-
 // Claim locks a resource that is free, and never waits. Either way it returns the id of the replica
 // that has it; release is nil unless this call took it.
 func (l *Leases) Claim(ctx context.Context, resource string) (holder string, release func(), err error) {
@@ -46,8 +41,8 @@ func (l *Leases) Claim(ctx context.Context, resource string) (holder string, rel
 	}
 }
 
-// queueFor joins a resource's queue unless more than maxAhead are in it, and waits until fewer than slots are ahead.
-func (l *Leases) queueFor(ctx context.Context, resource string, slots, maxAhead int) (release func(), err error) {
+// Share is Lock for a resource that so many may have at once.
+func (l *Leases) Share(ctx context.Context, resource string, slots, maxWaiters int) (release func(), err error) {
 	const (
 		others  = `(SELECT count(*) FROM leases WHERE resource = ?1 AND NOT (owner = ?2 AND lease = ?3))`
 		enqueue = `INSERT INTO leases (resource, owner, lease) SELECT ?1, ?2, ?3 WHERE ` + others + ` <= ?4
@@ -59,6 +54,7 @@ func (l *Leases) queueFor(ctx context.Context, resource string, slots, maxAhead 
 		ahead  int
 		queued bool
 	)
+	maxAhead := slots - 1 + min(maxWaiters, AnyWaiters-slots)
 	if err = lease.countRow(); err == nil {
 		err = l.writeOne(ctx, scopeOf(resource), func(tx *Tx) (err error) {
 			queued, err = tx.Get([]any{&id, &ahead}, enqueue, resource, l.Owner, lease.number, maxAhead)

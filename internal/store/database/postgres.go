@@ -111,10 +111,10 @@ func openPostgres(ctx context.Context, options Options, instance string, schema 
 func CheckURL(text string) error {
 	parsed, err := url.Parse(text)
 	// A password with a character that should have been escaped ends up in another part.
-	if err != nil || (parsed.Scheme != "postgres" && parsed.Scheme != "postgresql") || parsed.Opaque != "" ||
-		strings.Contains(parsed.Path+parsed.Fragment, "@") || (parsed.User == nil && parsed.Path == "" &&
-		strings.Contains(parsed.RawQuery, "@")) {
-		return errors.New("want a URL like postgres://user@host:5432/name, with any password percent-encoded or in PGPASSWORD")
+	if err != nil || !strings.HasPrefix(text, "postgres://") && !strings.HasPrefix(text, "postgresql://") ||
+		strings.Contains(parsed.Path+parsed.Fragment+parsed.RawQuery, "@") {
+		return errors.New("want a URL like postgres://user@host:5432/name, " +
+			"with any password and any other @ percent-encoded; or leave the password to PGPASSWORD")
 	}
 	return nil
 }

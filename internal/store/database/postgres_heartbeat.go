@@ -89,7 +89,7 @@ func (p *postgres) storedExpiry() time.Duration { return p.expiry + p.expiry/bea
 // heartbeat keeps the handle a member until ctx ends. It logs each change between health and failure.
 func (p *postgres) heartbeat(ctx context.Context, lapse *time.Timer) {
 	defer func() { lapse.Stop() }()
-	ticker := time.NewTicker(p.expiry / beatsPerExpiry)
+	ticker := time.NewTicker(min(p.expiry, defaultExpiry) / beatsPerExpiry)
 	defer ticker.Stop()
 	for failing := false; ; {
 		select {

@@ -17,6 +17,7 @@ import (
 
 // The saved fixture cannot show this: its replies are long past their day.
 func TestFormat1KeepsItsRequestIDsAndReplies(t *testing.T) {
+	databasetest.NeedsSQLite(t)
 	dir := t.TempDir()
 	tables, err := os.ReadFile("../database/schema/1/audit.sql")
 	must(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "format"), []byte("1\n"), 0o600)))

@@ -12,9 +12,14 @@ import (
 	"github.com/skilld/skilld/internal/store/database"
 )
 
-// notEnded returns a tenant's runs that have not ended. They are live if their owner still has its
-// lease, and otherwise abandoned.
+// notEnded returns a tenant's runs that have not ended. They are live while their owner is at work
+// on them, and otherwise abandoned.
 func (s *Store) notEnded(ctx context.Context, tenant string) (live, abandoned []row, err error) {
+	return s.selectNotEnded(ctx, `? IN (tenant, ?)`, tenant, audit.AllTenants)
+}
+
+func (s *Store) selectNotEnded(ctx context.Context, condition string, args ...any) (live, abandoned []row, err error) {
+	members := map[string]bool{}
 	err = s.db.Each(ctx, func(rows database.Rows) error {
 		var (
 			run     row
@@ -28,23 +33,47 @@ func (s *Store) notEnded(ctx context.Context, tenant string) (live, abandoned []
 			return fault.New(fault.StoreCorrupt, "the record of a run is damaged: restore a backup").Because(err)
 		}
 		run.record.Outcome = state
-		held, err := s.leases.Held(leaseName(run.record.ID))
-		if held {
+		atWork, err := s.isAtWork(run, members)
+		if atWork {
 			live = append(live, run)
 		} else {
 			abandoned = append(abandoned, run)
 		}
 		return err
-	}, `SELECT serial, owner, state, record FROM runs WHERE owner IS NOT NULL AND ? IN (tenant, ?)`,
-		tenant, audit.AllTenants)
+	}, `SELECT serial, owner, state, record FROM runs WHERE owner IS NOT NULL AND `+condition, args...)
 	if err != nil {
 		return nil, nil, fmt.Errorf("list runs in progress: %w", err)
 	}
 	return live, abandoned, nil
 }
 
-func (s *Store) endInterrupted(ctx context.Context) error {
-	_, abandoned, err := s.notEnded(ctx, audit.AllTenants)
+// isAtWork reports whether a run's owner has it. members caches what is known of the replicas.
+func (s *Store) isAtWork(run row, members map[string]bool) (atWork bool, err error) {
+	if run.owner == s.leases.Owner {
+		_, atWork = s.cancels.Load(run.record.ID)
+		return atWork, nil
+	}
+	atWork, known := members[run.owner]
+	if !known {
+		_, atWork, err = s.leases.Replica(run.owner)
+		members[run.owner] = atWork
+	}
+	return atWork, err
+}
+
+// Settle records the ends that the database was not there for, and marks abandoned runs as
+// interrupted. Any number of replicas may do so at once.
+func (s *Store) Settle(ctx context.Context) error {
+	for run := range s.unsaved.Range {
+		if save, mine := s.unsaved.LoadAndDelete(run); mine {
+			if err := save.(func() error)(); err != nil {
+				return fmt.Errorf("finish run: %w", err)
+			}
+		}
+	}
+	// The runs of other members are most, and need not be read.
+	_, abandoned, err := s.selectNotEnded(ctx,
+		s.db.Dialect(`? != ''`, `owner NOT IN (SELECT id FROM replicas WHERE id != ?)`), s.leases.Owner)
 	for _, run := range abandoned {
 		run.record.Outcome = Interrupted
 		if err := s.end(run, true, nil); err != nil {

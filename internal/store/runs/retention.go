@@ -103,7 +103,7 @@ func (s *Store) Prune(ctx context.Context) error {
 			s.forgetOlder(ctx, tenant, replyLifetime, forgetOldestReply),
 			s.forgetOlder(ctx, tenant, s.log.Retention().MaxAge, forgetOldestRun))
 	}
-	if err = errors.Join(err, s.endInterrupted(ctx), s.pruneDetails(ctx)); err != nil {
+	if err = errors.Join(err, s.Settle(ctx), s.pruneDetails(ctx)); err != nil {
 		return fmt.Errorf("remove old runs: %w", err)
 	}
 	return nil

@@ -46,19 +46,24 @@ func (s *Store) lockRequest(ctx context.Context, attempt Attempt) (unlock func()
 	return unlock, err
 }
 
-func findEarlier(from database.Querier, attempt Attempt) (*Earlier, error) {
+// findEarlier needs the request's lock.
+func (s *Store) findEarlier(attempt Attempt) (*Earlier, error) {
 	earlier := &Earlier{RequestID: attempt.Record.RequestID}
 	if earlier.RequestID == "" {
 		return nil, nil
 	}
 	var fingerprint []byte
-	found, err := from.Get([]any{&earlier.serial, &earlier.ID, &earlier.Outcome, &fingerprint},
+	found, err := s.db.Latest().Get([]any{&earlier.serial, &earlier.ID, &earlier.Outcome, &fingerprint},
 		`SELECT serial, id, state, fingerprint FROM runs WHERE tenant = ? AND end_user = ? AND request_id = ?`,
 		attempt.Record.Tenant, attempt.Record.User, earlier.RequestID)
 	if !found {
 		return nil, err
 	}
 	earlier.SameRequest = bytes.Equal(fingerprint, attempt.Fingerprint[:])
+	if earlier.SameRequest && (earlier.Outcome == Queued || earlier.Outcome == Running) {
+		// It has lost the lock, and Settle has yet to find that out.
+		earlier.Outcome = Interrupted
+	}
 	return earlier, nil
 }
 
@@ -69,7 +74,7 @@ func (s *Store) Find(ctx context.Context, attempt Attempt) (*Earlier, error) {
 		return nil, err
 	}
 	defer unlock()
-	return findEarlier(s.db.Latest(), attempt)
+	return s.findEarlier(attempt)
 }
 
 // Reply returns what an earlier run answered. If that cannot serve as the

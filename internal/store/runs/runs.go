@@ -1,8 +1,8 @@
 // Package runs owns a run's state, its owner and its request id, which makes it safe to retry. A
 // run enters the audit log once, in the transaction that ends it.
 //
-// A run's owner is the handle that began it, which holds a lease on the run. A run that has not
-// ended and has no lease was interrupted.
+// A run's owner is the replica that began it. A run that has not ended, and whose owner is no longer
+// a member, was interrupted.
 //
 // runs.go begins and ends a run, and live.go lists and cancels those in progress. retry.go finds an
 // earlier run by its request id, and retention.go bounds how long ids and replies are kept.
@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/store/audit"
 	"github.com/skilld/skilld/internal/store/database"
@@ -38,12 +39,14 @@ type Store struct {
 	log    *audit.Log
 	// cancels maps the id of each run that this handle owns to its context.CancelCauseFunc.
 	cancels sync.Map
+	// unsaved maps each *Run whose end the database was not there to record to a func() error that does.
+	unsaved sync.Map
 }
 
 // Open returns the folder's runs, after ending those whose owner is gone.
 func Open(ctx context.Context, folder *database.Folder, log *audit.Log) (*Store, error) {
 	s := &Store{db: folder.Audit, leases: folder.Leases, log: log}
-	return s, s.endInterrupted(ctx)
+	return s, s.Settle(ctx)
 }
 
 // Attempt is a run that is about to be queued.
@@ -65,7 +68,7 @@ type Run struct {
 
 	store *Store
 	row   row
-	// releases are called at the run's end, to free its lease, its lock and its poll.
+	// releases are called at the run's end, to free its lock and its poll.
 	releases []func()
 
 	mu      sync.Mutex
@@ -89,9 +92,8 @@ func (s *Store) dbFor(run audit.Record) *database.DB {
 	return s.db
 }
 
-func leaseName(id string) string { return "run/" + id }
-
-// Begin records that a run is queued, in a way that survives the daemon's death.
+// Begin records that a run is queued, in a way that survives the daemon's death and, with a request
+// id, a crash of PostgreSQL.
 //
 // If the same tenant and user have used the request id before, Begin records nothing and
 // returns that earlier run instead: see Reply. It first waits for an earlier
@@ -105,17 +107,14 @@ func (s *Store) Begin(ctx context.Context, attempt Attempt) (*Run, *Earlier, err
 	record := s.log.Stamp(attempt.Record)
 	run := &Run{ID: record.ID, store: s, row: row{owner: s.leases.Owner, record: record}}
 	s.cancels.Store(run.ID, attempt.Cancel)
-	endLease, err := s.leases.Take(leaseName(run.ID), nil)
-	run.releases = []func(){endLease, func() { s.cancels.Delete(run.ID) }, unlock}
+	run.releases = []func(){func() { s.cancels.Delete(run.ID) }, unlock}
 
 	var earlier *Earlier
-	if err == nil {
-		err = s.dbFor(record).WriteFor(context.Background(), record.Tenant, func(tx *database.Tx) (err error) {
-			if earlier, err = findEarlier(tx, attempt); earlier != nil || err != nil {
-				return err
-			}
-			return run.row.insert(tx, attempt.Fingerprint)
-		})
+	for inserted := false; !inserted && earlier == nil && err == nil; {
+		// A retry finds its run without a write. Of two requests that race, the index lets one in.
+		if earlier, err = s.findEarlier(attempt); earlier == nil && err == nil {
+			inserted, err = s.insert(&run.row, attempt.Fingerprint)
+		}
 	}
 	if err != nil {
 		run.release()
@@ -131,17 +130,17 @@ func (s *Store) Begin(ctx context.Context, attempt Attempt) (*Run, *Earlier, err
 	return run, nil, nil
 }
 
-func (r *row) insert(tx *database.Tx, fingerprint filetree.Hash) error {
+// insert adds a run's row, unless another has its request id.
+func (s *Store) insert(r *row, fingerprint filetree.Hash) (inserted bool, err error) {
 	encoded, err := json.Marshal(r.record)
 	if err != nil {
-		return err
+		return false, err
 	}
-	_, err = tx.Get([]any{&r.serial},
+	return s.dbFor(r.record).ExecGet(context.Background(), []any{&r.serial},
 		`INSERT INTO runs (id, tenant, end_user, began, state, owner, record, request_id, fingerprint)
-		VALUES (?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?) RETURNING serial`,
+		VALUES (?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?) ON CONFLICT DO NOTHING RETURNING serial`,
 		r.record.ID, r.record.Tenant, r.record.User, r.record.Time.UnixNano(), Queued, r.owner, string(encoded),
 		r.record.RequestID, fingerprint[:])
-	return err
 }
 
 func (r *Run) release() {
@@ -168,8 +167,9 @@ func (r *Run) Start() {
 //
 // If the run has a request id, a reply that is not nil is kept for retries. A
 // run that never reached Start gives its request id up, so that a retry runs.
+//
+// If the database is unavailable the run stays in progress, until Settle can end it.
 func (r *Run) Finish(result audit.Record, reply []byte) error {
-	defer r.release()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	begun := r.row.record
@@ -182,15 +182,24 @@ func (r *Run) Finish(result audit.Record, reply []byte) error {
 		result.Duration = max(time.Since(begun.Time), 0)
 	}
 	ended := row{serial: r.row.serial, owner: r.row.owner, record: result, details: r.Details}
+	if err := r.save(ended, reply); err != nil {
+		return fmt.Errorf("finish run: %w", err)
+	}
+	return nil
+}
+
+func (r *Run) save(ended row, reply []byte) error {
 	err := r.store.end(ended, r.started, reply)
+	if errors.Is(err, fault.StoreUnavailable) {
+		r.store.unsaved.Store(r, func() error { return r.save(ended, reply) })
+		return err
+	}
+	defer r.release()
 	if err != nil && reply != nil {
 		// The record may fit where the reply did not.
 		err = errors.Join(err, r.store.end(ended, r.started, nil))
 	}
-	if err != nil {
-		return fmt.Errorf("finish run: %w", err)
-	}
-	return nil
+	return err
 }
 
 // end moves a run to the audit log, unless another handle has ended it.

@@ -20,6 +20,8 @@ import (
 	"github.com/skilld/skilld/test/kit/databasetest"
 )
 
+func TestMain(m *testing.M) { databasetest.Main(m) }
+
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {

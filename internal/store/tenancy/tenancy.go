@@ -21,7 +21,8 @@ const (
 	// maxWaiters bounds the changes that wait for one tenant's lock.
 	maxWaiters = 16
 
-	// revision belongs to no tenant.
+	// writer is the owner for which the tables are written, and revision belongs to no tenant either.
+	writer                    = "/tenancy"
 	revision database.Counter = "tenancy_revision"
 )
 
@@ -114,13 +115,16 @@ func (s *Store) Lock(ctx context.Context, tenant string) (unlock func(), err err
 }
 
 func (s *Store) change(ctx context.Context, change func(tx *database.Tx, revision int64) error) error {
-	err := s.db.Write(ctx, func(tx *database.Tx) error {
+	return saving(s.db.WriteFor(ctx, writer, func(tx *database.Tx) error {
 		next, err := revision.Add(tx, "", +1)
 		if err != nil {
 			return err
 		}
 		return change(tx, next)
-	})
+	}))
+}
+
+func saving(err error) error {
 	if err != nil {
 		return fmt.Errorf("save tenants and grants: %w", err)
 	}
@@ -155,14 +159,18 @@ func putTenant(tx *database.Tx, t Tenant) error {
 // Revoke begins a tenant's removal. Its rights go in one transaction, so that no crash leaves some.
 func (s *Store) Revoke(ctx context.Context, tenant string) error {
 	defer s.db.Scrub()
-	return s.change(ctx, func(tx *database.Tx, _ int64) error {
+	// This keeps out all other writes, since it changes both the tenant's rows and this package's.
+	return saving(s.db.Write(ctx, func(tx *database.Tx) error {
+		if _, err := revision.Add(tx, "", +1); err != nil {
+			return err
+		}
 		for _, table := range []string{"tokens", "secrets", "grants", "package_pins"} {
 			if _, err := tx.Exec(`DELETE FROM `+table+` WHERE tenant = ?`, tenant); err != nil {
 				return err
 			}
 		}
 		return putTenant(tx, Tenant{Name: tenant, State: Removing, Since: time.Now()})
-	})
+	}))
 }
 
 // Holdings names the kinds of thing that are stored for a tenant's name, leaving out records and caches.

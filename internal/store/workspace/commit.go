@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,27 +10,31 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/store/blob"
 	"github.com/skilld/skilld/internal/store/database"
 )
 
-var (
-	errWriterEnded = errors.New("workspace: used after its commit or its end")
-	errLockLost    = errors.New("another writer changed it, though this one had its lock")
-)
+var errWriterEnded = errors.New("workspace: used after its commit or its end")
+
+// lockLost is for a writer whose replica was evicted, and its lock with it.
+func lockLost() error {
+	return fault.New(fault.StoreUnavailable,
+		"the workspace changed while this replica was out of touch with its database: try again").Retry(time.Second)
+}
 
 // editFunc returns the entries that a commit leaves.
 type editFunc func(exists bool, before filetree.Manifest) (filetree.Manifest, error)
 
 // commit replaces a workspace's manifest with what edit makes of it. The
-// caller has had the lock since it read base, and has made the new blobs durable.
-func (s *Store) commit(ctx context.Context, base record, limits Limits, edit editFunc) (Info, error) {
+// caller has had the lock since it read base, and has committed the batch of new blobs.
+func (s *Store) commit(ctx context.Context, base record, batch *blob.Batch, limits Limits, edit editFunc) (Info, error) {
 	tenant, name := base.tenant, base.name
 	old, before, err := s.load(ctx, tenant, name)
 	if err != nil {
 		return Info{}, err
 	}
 	if old.commitID != base.commitID {
-		return Info{}, fmt.Errorf("commit workspace %s: %w", name, errLockLost)
+		return Info{}, fmt.Errorf("commit workspace %s: %w", name, lockLost())
 	}
 	after, err := edit(old.id != 0, before)
 	if err != nil {
@@ -47,7 +52,7 @@ func (s *Store) commit(ctx context.Context, base record, limits Limits, edit edi
 	}
 	next := record{tenant: tenant, name: name, bytes: after.Bytes(), entries: len(after), used: time.Now().UnixNano()}
 	err = s.db.WriteFor(ctx, tenant, func(tx *database.Tx) error {
-		if err := next.replace(tx, old); err != nil {
+		if err := cmp.Or(batch.Check(), next.replace(tx, old)); err != nil {
 			return err
 		}
 		if err := updateUsage(tx, old, next, limits); err != nil {
@@ -72,7 +77,7 @@ func (r *record) replace(tx *database.Tx, old record) error {
 		return err
 	}
 	if latest.commitID != old.commitID {
-		return errLockLost
+		return lockLost()
 	}
 	if r.revision = old.revision + 1; old.id == 0 {
 		// A caller that remembers a revision must not find it in another daemon's store.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/store/blob"
 	"github.com/skilld/skilld/internal/store/database"
 )
 
@@ -191,8 +192,9 @@ func (c *contentCache) evictions(added map[contentKey]cachedContent, limit int64
 // contentPlan looks at a tenant's cache, and returns the rows to set and to remove.
 type contentPlan func(*contentCache) (set map[contentKey]cachedContent, gone []contentKey)
 
-// changeContents makes a plan and carries it out, in one transaction.
-func (s *Store) changeContents(ctx context.Context, tenant string, plan contentPlan) error {
+// changeContents makes a plan and carries it out, in one transaction. The batch has the blobs that
+// are new, and may be nil.
+func (s *Store) changeContents(ctx context.Context, tenant string, batch *blob.Batch, plan contentPlan) error {
 	// Loading the cache first keeps that slow part out of the transaction.
 	return s.withContents(ctx, tenant, func(cache *contentCache) error {
 		var (
@@ -201,7 +203,10 @@ func (s *Store) changeContents(ctx context.Context, tenant string, plan contentP
 			revision int64
 		)
 		err := s.db.WriteFor(ctx, tenant, func(tx *database.Tx) (err error) {
-			if err := cache.reloadIfStale(tx, tenant); err != nil {
+			if err = cache.reloadIfStale(tx, tenant); err == nil && batch != nil {
+				err = batch.Check()
+			}
+			if err != nil {
 				return err
 			}
 			set, gone = plan(cache)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/test/kit/databasetest"
 )
 
 const writerDirVariable = "SKILLD_TEST_WRITER_DIR"
@@ -49,6 +50,7 @@ func writeUntilKilled(h *host) {
 }
 
 func TestKilledWriterLosesNothingAcknowledged(t *testing.T) {
+	databasetest.NeedsSQLite(t)
 	if dir := os.Getenv(writerDirVariable); dir != "" {
 		writeUntilKilled(openHost(t, dir))
 	}
@@ -95,6 +97,7 @@ func (h *host) wantWhole() {
 }
 
 func TestFullDiskIsAClearErrorAndPasses(t *testing.T) {
+	databasetest.NeedsSQLite(t)
 	dir := t.TempDir()
 	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=4m"); errors.Is(err, syscall.EPERM) && os.Getenv("CI") == "" {
 		t.Skip("a small disk needs the right to mount")

@@ -80,7 +80,7 @@ func (s *Store) expireContents(ctx context.Context) error {
 			}
 			return renewed, expired
 		}
-		err = errors.Join(err, s.changeContents(ctx, tenant, plan))
+		err = errors.Join(err, s.changeContents(ctx, tenant, nil, plan))
 		if len(renewed) == 0 {
 			cache := s.lockContents(tenant)
 			cache.items = nil
@@ -153,7 +153,7 @@ func (s *Store) Verify(ctx context.Context) ([]string, error) {
 		UNION ALL SELECT tenant, end_user, '', '', hash FROM contents`)
 	for tenant, keys := range cached {
 		forget := func(*contentCache) (map[contentKey]cachedContent, []contentKey) { return nil, keys }
-		err = errors.Join(err, s.changeContents(ctx, tenant, forget))
+		err = errors.Join(err, s.changeContents(ctx, tenant, nil, forget))
 	}
 	slices.Sort(problems)
 	return problems, err

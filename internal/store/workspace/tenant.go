@@ -15,7 +15,7 @@ func (s *Store) RemoveTenant(ctx context.Context, tenant string) error {
 	if err != nil {
 		return err
 	}
-	return s.changeContents(ctx, tenant, func(cache *contentCache) (map[contentKey]cachedContent, []contentKey) {
+	return s.changeContents(ctx, tenant, nil, func(cache *contentCache) (map[contentKey]cachedContent, []contentKey) {
 		return nil, slices.Collect(maps.Keys(cache.items))
 	})
 }

@@ -92,7 +92,7 @@ func (u *Upload) Commit(ctx context.Context) error {
 	plan := func(cache *contentCache) (map[contentKey]cachedContent, []contentKey) {
 		return added, cache.evictions(added, u.staging.maxBytes)
 	}
-	return u.store.changeContents(ctx, u.tenant, plan)
+	return u.store.changeContents(ctx, u.tenant, u.batch, plan)
 }
 
 // End drops what was not committed.

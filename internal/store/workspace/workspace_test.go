@@ -19,7 +19,10 @@ import (
 	"github.com/skilld/skilld/test/kit/filetreetest"
 )
 
-func TestMain(m *testing.M) { filetreetest.Seeded(m) }
+func TestMain(m *testing.M) {
+	filetreetest.Seed()
+	databasetest.Main(m)
+}
 
 type files = map[string]string
 
@@ -109,6 +112,7 @@ func refused(t testing.TB, err error, want fault.Reason) {
 }
 
 func TestOverlayEqualsApplyingOneByOne(t *testing.T) {
+	databasetest.NeedsSQLite(t)
 	rapid.Check(t, func(t *rapid.T) {
 		for range 20 {
 			before := filetreetest.Manifests().Draw(t, "before")
@@ -215,6 +219,7 @@ func TestLostAndBrokenChangesLeaveTheWorkspaceAsItWas(t *testing.T) {
 }
 
 func TestFullDatabaseLeavesTheWorkspaceAsItWas(t *testing.T) {
+	databasetest.NeedsSQLite(t)
 	h := newHost(t)
 	must(t, h.put("acme", "w", roomy, files{"a": "old"}))
 	_, err := h.db.Exec(t.Context(), "PRAGMA max_page_count = 1")

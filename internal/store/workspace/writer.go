@@ -133,7 +133,7 @@ func (w *Writer) commit(ctx context.Context, edit editFunc) (Info, error) {
 	if err := w.batch.Commit(); err != nil {
 		return Info{}, err
 	}
-	return w.store.commit(ctx, w.base, w.limits, edit)
+	return w.store.commit(ctx, w.base, w.batch, w.limits, edit)
 }
 
 // End drops what was not committed and gives up the lock. It may be called

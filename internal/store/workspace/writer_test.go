@@ -12,6 +12,7 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/test/kit/databasetest"
 )
 
 // appendMark is a run that reads a file and writes it back one byte longer.
@@ -38,6 +39,7 @@ func (h *host) appendMark(ctx context.Context) error {
 }
 
 func TestRunsLoseNoWritesBesideCollectionAndBackups(t *testing.T) {
+	databasetest.NeedsSQLite(t)
 	h := newHost(t)
 	must(t, h.put("acme", "w", roomy, files{"marks": ""}))
 	var runs, chores sync.WaitGroup

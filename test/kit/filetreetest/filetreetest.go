@@ -16,10 +16,15 @@ import (
 // Seeded is a TestMain that gives property tests the same cases on every run,
 // unless -rapid.seed asks for others.
 func Seeded(m *testing.M) {
+	Seed()
+	m.Run()
+}
+
+// Seed is Seeded for a TestMain that runs the tests itself.
+func Seed() {
 	if err := flag.Set("rapid.seed", "1"); err != nil {
 		panic(err)
 	}
-	m.Run()
 }
 
 // Paths are made of few names, so that they often clash. Some of the names

@@ -28,6 +28,7 @@ CREATE TABLE records (
 );
 
 CREATE INDEX records_by_owner ON records (tenant, kind, time);
+-- Unlike SQLite, PostgreSQL does not merge the kinds of that index by time.
 CREATE INDEX records_by_tenant ON records (tenant, time);
 CREATE INDEX records_by_user ON records (tenant, end_user, time) WHERE end_user != '';
 CREATE INDEX records_by_transaction ON records (written_by);
