@@ -6,7 +6,6 @@ import (
 	"io"
 	"strings"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -80,7 +79,7 @@ func (c *conn) toFault(err error, method string, sent bool) error {
 		return err
 	}
 	answer := status.Convert(err)
-	if stated := statedFault(answer); stated != nil {
+	if stated := codec.FaultOf(answer); stated != nil {
 		return stated.Because(err)
 	}
 	switch answer.Code() {
@@ -104,25 +103,6 @@ func (c *conn) toFault(err error, method string, sent bool) error {
 			"a name, argument or variable is not UTF-8 text: pass such bytes as standard input or a file").Because(err)
 	}
 	return fault.New(fault.Internal, "the call failed: %s", answer.Message()).Because(err)
-}
-
-// statedFault returns the fault that the daemon put in a status, if it did.
-func statedFault(answer *status.Status) *fault.Error {
-	stated := &fault.Error{Message: answer.Message()}
-	for _, detail := range answer.Details() {
-		switch detail := detail.(type) {
-		case *errdetails.ErrorInfo:
-			if detail.GetDomain() == fault.Domain {
-				stated.Reason, stated.Details = fault.Reason(detail.GetReason()), detail.GetMetadata()
-			}
-		case *errdetails.RetryInfo:
-			stated.RetryAfter = detail.GetRetryDelay().AsDuration()
-		}
-	}
-	if stated.Reason == "" {
-		return nil
-	}
-	return stated
 }
 
 // unavailable explains a failure of the connection, of which gRPC gives only text.

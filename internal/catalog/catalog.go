@@ -41,7 +41,9 @@ type Options struct {
 	Admit admission.Admit
 	// TempDir holds uploads while they arrive.
 	TempDir string
-	Log     *zap.Logger
+	// Shared means that other replicas change the store too. See NoticeChanges.
+	Shared bool
+	Log    *zap.Logger
 }
 
 // Catalog is safe for concurrent use.
@@ -52,6 +54,7 @@ type Catalog struct {
 	remote  *skillsh.Client
 	admit   admission.Admit
 	tempDir string
+	shared  bool
 	log     *zap.Logger
 
 	embeddings    *embedding.Client
@@ -97,13 +100,13 @@ type Problem struct {
 func New(ctx context.Context, options Options) (*Catalog, error) {
 	c := &Catalog{
 		store: options.Store, policy: options.Policy, fetcher: options.Fetcher, remote: options.Remote,
-		admit: options.Admit, tempDir: options.TempDir, log: options.Log,
+		admit: options.Admit, tempDir: options.TempDir, shared: options.Shared, log: options.Log,
 		embeddings: options.Embeddings, storedVectors: options.Vectors,
 		vectors:      vectors{bySet: map[*skillstore.Set]setVectors{}},
 		contents:     cache.New[cacheKey](contentsCacheBytes, (*Contents).weight),
 		instructions: cache.New[cacheKey](instructionsCacheBytes, weighText),
 		indexes:      searchIndexes{bySet: map[*skillstore.Set]*searchIndex{}},
-		watchers:     watchers{tenants: map[chan struct{}]string{}},
+		watchers:     watchers{all: map[chan struct{}]*watcher{}},
 		folders:      folders{seen: map[string]uint64{}},
 	}
 	if err := c.Reload(ctx); err != nil {

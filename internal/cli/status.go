@@ -98,10 +98,27 @@ func (a *app) printStatus(status *skilldv1.GetStatusResponse) {
 	a.printField("Store", fmt.Sprintf("%s, %s in %s (format %d, %s free)",
 		count(host.GetSkills(), "skill"), formatSize(host.GetStoredBytes()), host.GetDataDir(),
 		host.GetStoreFormat(), formatSize(host.GetDiskFreeBytes())))
+	for i, replica := range host.GetReplicas() {
+		a.printField("Replica", describeReplica(replica, i == 0))
+	}
 	if host.GetSecretsInClear() {
 		a.printField("Secrets", "stored in the clear: set store.key_file to encrypt them")
 	}
 	if waiting := host.GetPendingReviews(); waiting > 0 {
 		a.printField("Review", count(waiting, "version")+" waiting: see `skillctl review list`")
 	}
+}
+
+func describeReplica(replica *skilldv1.Replica, answered bool) string {
+	state := strings.TrimPrefix(replica.GetState().String(), "REPLICA_STATE_")
+	text := fmt.Sprintf("%s at %s (%s): %s", replica.GetId(), replica.GetAddress(), replica.GetVersion(),
+		strings.ToLower(strings.ReplaceAll(state, "_", " ")))
+	if replica.GetState() != skilldv1.ReplicaState_REPLICA_STATE_UNREACHABLE {
+		text += fmt.Sprintf(", %d running, %d queued, %s",
+			replica.GetRunning(), replica.GetQueued(), count(replica.GetSessions(), "session"))
+	}
+	if answered {
+		text += " (this one)"
+	}
+	return text
 }

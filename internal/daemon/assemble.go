@@ -75,6 +75,9 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 		Log:       d.options.Log,
 	}
 	parts := &d.parts
+	if err := d.openReplicas(); err != nil {
+		return err
+	}
 	if parts.Secrets, err = secret.Open(ctx, d.folder, settings.Store.Keys); err != nil {
 		return err
 	}
@@ -105,7 +108,8 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 		return err
 	}
 	parts.Sessions = session.New(session.Parts{
-		Policy: d.policy, Queue: parts.Queue, Pool: parts.Pool, Folder: d.folder, Workspaces: parts.Workspaces, Log: parts.Log,
+		Policy: d.policy, Queue: parts.Queue, Pool: parts.Pool, Folder: d.folder, Workspaces: parts.Workspaces,
+		Replicas: parts.Replicas, Log: parts.Log,
 	})
 	d.onClose(infallible(parts.Sessions.Close))
 	parts.Runner, err = runner.New(runner.Parts{
@@ -126,6 +130,7 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 		Runs:         parts.Runs,
 		Audit:        parts.Audit,
 		Log:          parts.Log,
+		Replicas:     parts.Replicas,
 		Ended:        d.runEnded,
 	})
 	if err != nil {
@@ -133,7 +138,7 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 	}
 	parts.Team = &team.Manager{
 		Rules: d.rules, Catalog: parts.Catalog, Sessions: parts.Sessions, Workspaces: parts.Workspaces,
-		Secrets: parts.Secrets, Runs: parts.Runs, Audit: parts.Audit,
+		Secrets: parts.Secrets, Runs: parts.Runs, Audit: parts.Audit, Replicas: parts.Replicas,
 		EndCalls: func(ctx context.Context, tenant string) error { return d.api.EndCallsOf(ctx, tenant) },
 	}
 	if d.api, err = grpcapi.New(d.parts); err != nil {
@@ -151,7 +156,7 @@ func (d *Daemon) openCatalog(ctx context.Context) (*catalog.Catalog, error) {
 	}
 	options := catalog.Options{
 		Store: d.parts.Skills, Policy: d.policy, TempDir: d.folder.TempDir, Log: d.options.Log,
-		Admit: d.parts.Queue.Admit, Vectors: embedding.NewStore(d.folder),
+		Admit: d.parts.Queue.Admit, Vectors: embedding.NewStore(d.folder), Shared: d.folder.Shared(),
 	}
 	options.Fetcher, err = source.NewFetcher(source.Options{
 		TempDir: filepath.Join(d.folder.TempDir, "fetch"), Guard: d.guard(), Proxy: fetch.Proxy, RootCAs: roots,

@@ -57,6 +57,8 @@ With no flags, skillctl finds it.`,
 		"an `ADDRESS`, unix:///PATH or HOST:PORT; may be repeated (default: this user's socket)")
 	options.StringArrayVar(&flags.SkillsDirs, "skills-dir", nil, "a `DIR` of skills to serve as it is; may be repeated")
 	options.StringVar(&flags.Backend, "backend", "", "what runs containers: docker (the default), oci or kubernetes")
+	options.StringVar(&flags.Advertise, "advertise", "",
+		"the `HOST` or HOST:PORT at which other replicas reach this one (default: as it reaches the database)")
 	root.AddCommand(checkCommand(load), imageCommand(&file), dropLostSecretsCommand(load))
 	return root
 }

@@ -4,7 +4,8 @@
 // command.go is the program, and daemon.go its start, reload and stop.
 // assemble.go builds the parts, with backend.go, init.go, issuers.go and packages.go.
 // listen.go, tls.go, mcp.go, console.go and telemetry.go open the listeners. status.go,
-// maintain.go and memory.go are the work that goes on in the background.
+// maintain.go and memory.go are the work that goes on in the background, and health.go
+// says whether the daemon is ready. replicas.go and drain.go are for one that shares its store.
 package daemon
 
 import (
@@ -81,15 +82,19 @@ type Daemon struct {
 
 	telemetry      *telemetry.Telemetry
 	metricsAddress config.Address
-	// ready says whether runs could be served at watchEngine's last check.
-	ready atomic.Bool
+	// engineWorks says whether containers could be started at watchEngine's last check.
+	engineWorks, stopping atomic.Bool
+	// publishing keeps an older health from being published after a newer.
+	publishing sync.Mutex
 
 	certificate atomic.Pointer[tls.Certificate]
 	servers     []*grpc.Server
-	addresses   []config.Address
-	mcp         mcpListener
-	console     consoleListener
-	failed      chan error
+	// peerServer takes the calls that other replicas forward.
+	peerServer *grpc.Server
+	addresses  []config.Address
+	mcp        mcpListener
+	console    consoleListener
+	failed     chan error
 
 	// exclusive lets one verification, collection or backup use the disk at a time.
 	exclusive chan struct{}
@@ -120,6 +125,9 @@ func Start(ctx context.Context, settings *config.Config, options Options) (*Daem
 	}
 	if err == nil {
 		err = d.listen()
+	}
+	if err == nil {
+		err = d.joinReplicas(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(err, d.close())
@@ -181,10 +189,14 @@ func (d *Daemon) keepWarm(count int) error {
 }
 
 // Stop admits no more runs, lets those in progress finish until ctx ends, and
-// then leaves nothing behind. Further calls do nothing.
+// then leaves nothing behind. A replica drains instead. Further calls do nothing.
 func (d *Daemon) Stop(ctx context.Context) (err error) {
 	d.stop.Do(func() {
+		d.stopping.Store(true)
 		d.health.Shutdown()
+		if d.parts.Replicas != nil {
+			d.drain(ctx)
+		}
 		if d.parts.Queue.Drain(ctx) != nil && d.parts.Queue.Stats().Running > 0 {
 			d.options.Log.Warn("ending the runs that did not finish in time")
 		}
@@ -198,7 +210,11 @@ func (d *Daemon) close() error {
 	d.console.close()
 	d.mcp.close()
 	var stopping sync.WaitGroup
-	for _, server := range d.servers {
+	servers := d.servers
+	if d.peerServer != nil {
+		servers = append(slices.Clip(servers), d.peerServer)
+	}
+	for _, server := range servers {
 		stopping.Go(func() {
 			force := time.AfterFunc(closeGrace, server.Stop)
 			defer force.Stop()

@@ -62,7 +62,7 @@ func (d *Daemon) Collect(ctx context.Context) (freedBytes int64, err error) {
 	defer end()
 	removalsErr := d.parts.Team.FinishRemovals(ctx)
 	skills, skillsErr := d.parts.Skills.Collect(ctx)
-	sessionsErr := d.parts.Sessions.Expire(ctx)
+	sessionsErr := errors.Join(d.expireConversations(ctx), d.parts.Sessions.Expire(ctx))
 	files, filesErr := d.parts.Workspaces.Collect(ctx, func(name string) time.Duration {
 		// A tenant that left the configuration may be back, so its workspaces stay.
 		if tenant, err := d.policy().Tenant(name); err == nil {

@@ -17,6 +17,8 @@ import (
 	"github.com/skilld/skilld/internal/api/mcpapi"
 	"github.com/skilld/skilld/internal/daemon/config"
 	"github.com/skilld/skilld/internal/plumbing/version"
+	"github.com/skilld/skilld/internal/replica"
+	"github.com/skilld/skilld/internal/store/conversation"
 	"github.com/skilld/skilld/internal/store/workspace"
 )
 
@@ -43,26 +45,33 @@ func (d *Daemon) listenMCP(tlsConfig *tls.Config) error {
 	if err != nil {
 		return fmt.Errorf("mcp.listen on %s: %w", address, err)
 	}
-	trust := grpcapi.TrustNobody
-	if address.Network == "unix" {
-		trust = grpcapi.TrustOperator
-	} else if tlsConfig != nil {
+	if address.Network != "unix" && tlsConfig != nil {
 		listener = tls.NewListener(listener, tlsConfig)
 	}
-	handler := mcpapi.NewHandler(mcpapi.HTTPOptions{
+	trustOf := func(r *http.Request) grpcapi.Trust {
+		if local, relayed := replica.CameLocally(r); local || !relayed && address.Network == "unix" {
+			return grpcapi.TrustOperator
+		}
+		return grpcapi.TrustNobody
+	}
+	options := mcpapi.HTTPOptions{
 		Identify: func(r *http.Request) (grpc.ClientConnInterface, string, bool) {
-			return d.api.ConnForRequest(r, trust)
+			return d.api.ConnForRequest(r, trustOf(r))
 		},
 		SignIn: d.signIn, NoHandles: d.started.MCP.NoHandles,
 		Hold: d.parts.Queue.Hold, RemoveWorkspace: d.removeWorkspace,
 		AllowedOrigins: d.started.MCP.AllowedOrigins, IdleTimeout: mcpIdleTimeout, Version: version.String(),
-	})
-	routes := http.NewServeMux()
-	routes.Handle("/mcp", handler)
-	routes.Handle(mcpapi.FilesPath, handler)
-	routes.Handle(mcpapi.MetadataPath, handler)
-	routes.Handle(mcpapi.MetadataPath+"/mcp", handler)
-	routes.Handle("/{$}", handler)
+	}
+	if d.parts.Replicas != nil {
+		options.Replicas = conversations{conversation.New(d.folder), d.parts.Replicas, trustOf}
+	}
+	handler, routes := mcpapi.NewHandler(options), http.NewServeMux()
+	for _, pattern := range []string{"/mcp", mcpapi.FilesPath, mcpapi.MetadataPath, mcpapi.MetadataPath + "/mcp", "/{$}"} {
+		routes.Handle(pattern, handler)
+		if d.parts.Replicas != nil {
+			d.parts.Replicas.Handle(pattern, handler)
+		}
+	}
 	// The server logs mostly the failed handshakes of unknown clients, which are
 	// only worth the debug level. The call fails only for an unknown level.
 	debugLog, _ := zap.NewStdLogAt(d.options.Log, zap.DebugLevel)
@@ -94,6 +103,43 @@ func (d *Daemon) removeWorkspace(ctx context.Context, tenant, user, name string)
 		return err
 	}
 	return d.parts.Workspaces.Remove(ctx, tenant, stored)
+}
+
+// conversations implements mcpapi.Replicas.
+type conversations struct {
+	conversation.Store
+	group   *replica.Group
+	trustOf func(*http.Request) grpcapi.Trust
+}
+
+func conversationResource(handle string) string { return "conversation/" + handle }
+
+func (c conversations) Route(w http.ResponseWriter, r *http.Request, handle string) (release func(), err error) {
+	target := replica.Target{Resource: conversationResource(handle)}
+	return c.group.Route(r.Context(), target, func(peer *replica.Peer) error {
+		return peer.Relay(w, r, target, c.trustOf(r) == grpcapi.TrustOperator)
+	})
+}
+
+func (c conversations) Claim(ctx context.Context, handle string, lost func()) (release func(), err error) {
+	return c.group.Claim(ctx, conversationResource(handle), lost)
+}
+
+func (c conversations) Has(handle string) bool { return c.group.Has(conversationResource(handle)) }
+
+func (d *Daemon) expireConversations(ctx context.Context) error {
+	if d.parts.Replicas == nil || d.mcp.handler == nil {
+		return nil
+	}
+	return d.mcp.handler.Expire(ctx)
+}
+
+// drain takes no more connections, and waits until ctx ends for the requests in progress.
+func (m mcpListener) drain(ctx context.Context) {
+	if m.server != nil {
+		m.handler.EndStreams()
+		_ = m.server.Shutdown(ctx) // close ends what is left.
+	}
 }
 
 // close must come while the API still takes calls, since MCP sessions remove their workspaces.

@@ -10,7 +10,6 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
-	v1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/api/grpcapi"
 	"github.com/skilld/skilld/internal/plumbing/version"
 	"github.com/skilld/skilld/internal/plumbing/wait"
@@ -55,6 +54,9 @@ func (d *Daemon) Status(ctx context.Context, caller string) grpcapi.Status {
 	}
 	if err != nil {
 		status.Problems = append(status.Problems, err.Error())
+	}
+	if outcast := context.Cause(d.parts.Replicas.Term()); outcast != nil {
+		status.Problems = append(status.Problems, outcast.Error())
 	}
 	if failure := d.reloadFailure.Load(); failure != nil {
 		status.Warnings = append(status.Warnings, *failure)
@@ -103,9 +105,8 @@ func (d *Daemon) checkContainers(ctx context.Context) error {
 	}
 }
 
-// watchEngine keeps the health of SkillService in step with whether runs can be served, and logs each change.
+// watchEngine keeps the daemon's health in step with whether containers can be started, and logs each change.
 func (d *Daemon) watchEngine() {
-	service := v1.SkillService_ServiceDesc.ServiceName
 	last := grpc_health_v1.HealthCheckResponse_UNKNOWN
 	check := func() {
 		ctx, cancel := context.WithTimeout(d.background, engineCheckTimeout)
@@ -122,15 +123,15 @@ func (d *Daemon) watchEngine() {
 			return
 		}
 		last = now
-		d.ready.Store(err == nil)
-		d.health.SetServingStatus(service, now)
+		d.engineWorks.Store(err == nil)
+		d.publishHealth()
 		if err != nil {
 			d.options.Log.Warn("runs cannot be served", zap.Error(err))
 		} else {
 			d.options.Log.Info("runs can be served", zap.String("image", d.parts.Image))
 		}
 	}
-	d.health.SetServingStatus(service, grpc_health_v1.HealthCheckResponse_NOT_SERVING)
+	d.publishHealth()
 	d.tasks.Go(func() {
 		ticks := time.Tick(engineCheckInterval)
 		for {

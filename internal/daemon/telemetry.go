@@ -50,7 +50,7 @@ func (d *Daemon) serveMetrics() error {
 	d.metricsAddress = config.Address{Network: address.Network, Address: listener.Addr().String()}
 	d.options.Log.Info("serving metrics", zap.Stringer("address", d.metricsAddress))
 	server := &http.Server{
-		Handler: d.telemetry.Handler(), ErrorLog: zap.NewStdLog(d.options.Log),
+		Handler: d.withProbes(d.telemetry.Handler()), ErrorLog: zap.NewStdLog(d.options.Log),
 		ReadTimeout: scrapeTimeout, WriteTimeout: scrapeTimeout, MaxHeaderBytes: 16 << 10,
 	}
 	d.tasks.Go(func() {
@@ -69,7 +69,7 @@ func (d *Daemon) state() telemetry.State {
 	// A figure that cannot be read is reported as zero, so that the others still are.
 	reviews, _ := d.parts.Catalog.Reviews(d.background, "")
 	state := telemetry.State{
-		Ready: d.ready.Load(), Queue: d.parts.Queue.Stats(), Pool: d.parts.Pool.Stats(),
+		Ready: d.unready() == nil, Queue: d.parts.Queue.Stats(), Pool: d.parts.Pool.Stats(),
 		IndexBytes: cached, Downloaded: downloaded,
 		Builds: environments.Building, EnvironmentBytes: environments.Bytes, PendingReviews: len(reviews),
 	}

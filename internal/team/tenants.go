@@ -11,6 +11,7 @@ import (
 	"github.com/skilld/skilld/internal/api/auth"
 	"github.com/skilld/skilld/internal/catalog"
 	"github.com/skilld/skilld/internal/daemon/config"
+	"github.com/skilld/skilld/internal/replica"
 	"github.com/skilld/skilld/internal/run/session"
 	"github.com/skilld/skilld/internal/store/audit"
 	"github.com/skilld/skilld/internal/store/runs"
@@ -19,8 +20,8 @@ import (
 	"github.com/skilld/skilld/internal/store/workspace"
 )
 
-// Manager changes the stored tenants and grants. It checks no caller's rights. All its parts are
-// required, and it is safe for concurrent use.
+// Manager changes the stored tenants and grants. It checks no caller's rights. All its parts but
+// Replicas are required, and it is safe for concurrent use.
 type Manager struct {
 	*Rules
 	Catalog    *catalog.Catalog
@@ -29,6 +30,7 @@ type Manager struct {
 	Secrets    *secret.Store
 	Runs       *runs.Store
 	Audit      *audit.Log
+	Replicas   *replica.Group
 	// EndCalls ends a tenant's calls in progress, and waits for them.
 	EndCalls func(ctx context.Context, tenant string) error
 }
@@ -188,6 +190,10 @@ func (m *Manager) FinishRemovals(ctx context.Context) (err error) {
 }
 
 func (m *Manager) finishRemoval(ctx context.Context, name string) error {
+	// This replica's calls go first, so that they end even if another does not answer.
+	if err := errors.Join(m.EndCalls(ctx, name), endCallsTopic.Insist(ctx, m.Replicas, name)); err != nil {
+		return err
+	}
 	if err := m.purge(ctx, name); err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ var layers = [][]string{
 	{
 		"images", "internal/sandbox", "internal/skillstore", "internal/store", "internal/run", "internal/egress", "internal/api/auth",
 		"internal/catalog/source", "internal/catalog/skillsh", "internal/catalog/search", "internal/catalog/prompt",
-		"internal/catalog/embedding",
+		"internal/catalog/embedding", "internal/replica",
 	},
 	{"internal/store/database", "internal/store/blob", "internal/store/disk", "internal/egress/guard"},
 	{"internal/policy", "internal/skill", "internal/sandbox/protocol"},

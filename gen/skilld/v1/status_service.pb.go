@@ -21,6 +21,64 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type ReplicaState int32
+
+const (
+	ReplicaState_REPLICA_STATE_UNSPECIFIED ReplicaState = 0
+	ReplicaState_REPLICA_STATE_READY       ReplicaState = 1
+	// It cannot start containers, or cannot reach the database.
+	ReplicaState_REPLICA_STATE_NOT_READY ReplicaState = 2
+	// It is stopping, and moving its work to the others.
+	ReplicaState_REPLICA_STATE_DRAINING ReplicaState = 3
+	// It is still a member, and did not answer the replica that was asked.
+	ReplicaState_REPLICA_STATE_UNREACHABLE ReplicaState = 4
+)
+
+// Enum value maps for ReplicaState.
+var (
+	ReplicaState_name = map[int32]string{
+		0: "REPLICA_STATE_UNSPECIFIED",
+		1: "REPLICA_STATE_READY",
+		2: "REPLICA_STATE_NOT_READY",
+		3: "REPLICA_STATE_DRAINING",
+		4: "REPLICA_STATE_UNREACHABLE",
+	}
+	ReplicaState_value = map[string]int32{
+		"REPLICA_STATE_UNSPECIFIED": 0,
+		"REPLICA_STATE_READY":       1,
+		"REPLICA_STATE_NOT_READY":   2,
+		"REPLICA_STATE_DRAINING":    3,
+		"REPLICA_STATE_UNREACHABLE": 4,
+	}
+)
+
+func (x ReplicaState) Enum() *ReplicaState {
+	p := new(ReplicaState)
+	*p = x
+	return p
+}
+
+func (x ReplicaState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ReplicaState) Descriptor() protoreflect.EnumDescriptor {
+	return file_skilld_v1_status_service_proto_enumTypes[0].Descriptor()
+}
+
+func (ReplicaState) Type() protoreflect.EnumType {
+	return &file_skilld_v1_status_service_proto_enumTypes[0]
+}
+
+func (x ReplicaState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ReplicaState.Descriptor instead.
+func (ReplicaState) EnumDescriptor() ([]byte, []int) {
+	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{0}
+}
+
 type GetCallerRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -384,8 +442,11 @@ type HostStatus struct {
 	PendingReviews      int32  `protobuf:"varint,12,opt,name=pending_reviews,json=pendingReviews,proto3" json:"pending_reviews,omitempty"`
 	// Whether secrets are stored unencrypted, for lack of store.key_file.
 	SecretsInClear bool `protobuf:"varint,13,opt,name=secrets_in_clear,json=secretsInClear,proto3" json:"secrets_in_clear,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// With a shared store: the replica that answered, and then the others. The
+	// containers, runs, memory and disk above are that first replica's alone.
+	Replicas      []*Replica `protobuf:"bytes,14,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HostStatus) Reset() {
@@ -509,6 +570,110 @@ func (x *HostStatus) GetSecretsInClear() bool {
 	return false
 }
 
+func (x *HostStatus) GetReplicas() []*Replica {
+	if x != nil {
+		return x.Replicas
+	}
+	return nil
+}
+
+// One of the daemons that share a store.
+type Replica struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// New at each start.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Where the other replicas reach it.
+	Address string       `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Version string       `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	State   ReplicaState `protobuf:"varint,4,opt,name=state,proto3,enum=skilld.v1.ReplicaState" json:"state,omitempty"`
+	// These are zero for a replica that cannot be reached.
+	Running int32 `protobuf:"varint,5,opt,name=running,proto3" json:"running,omitempty"`
+	Queued  int32 `protobuf:"varint,6,opt,name=queued,proto3" json:"queued,omitempty"`
+	// The sessions that have a container on it.
+	Sessions      int32 `protobuf:"varint,7,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Replica) Reset() {
+	*x = Replica{}
+	mi := &file_skilld_v1_status_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Replica) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Replica) ProtoMessage() {}
+
+func (x *Replica) ProtoReflect() protoreflect.Message {
+	mi := &file_skilld_v1_status_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Replica.ProtoReflect.Descriptor instead.
+func (*Replica) Descriptor() ([]byte, []int) {
+	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Replica) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Replica) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Replica) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *Replica) GetState() ReplicaState {
+	if x != nil {
+		return x.State
+	}
+	return ReplicaState_REPLICA_STATE_UNSPECIFIED
+}
+
+func (x *Replica) GetRunning() int32 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
+}
+
+func (x *Replica) GetQueued() int32 {
+	if x != nil {
+		return x.Queued
+	}
+	return 0
+}
+
+func (x *Replica) GetSessions() int32 {
+	if x != nil {
+		return x.Sessions
+	}
+	return 0
+}
+
 // The daemon's containers, each of which is in one of these states.
 type ContainerCounts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -525,7 +690,7 @@ type ContainerCounts struct {
 
 func (x *ContainerCounts) Reset() {
 	*x = ContainerCounts{}
-	mi := &file_skilld_v1_status_service_proto_msgTypes[6]
+	mi := &file_skilld_v1_status_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -537,7 +702,7 @@ func (x *ContainerCounts) String() string {
 func (*ContainerCounts) ProtoMessage() {}
 
 func (x *ContainerCounts) ProtoReflect() protoreflect.Message {
-	mi := &file_skilld_v1_status_service_proto_msgTypes[6]
+	mi := &file_skilld_v1_status_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -550,7 +715,7 @@ func (x *ContainerCounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerCounts.ProtoReflect.Descriptor instead.
 func (*ContainerCounts) Descriptor() ([]byte, []int) {
-	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{6}
+	return file_skilld_v1_status_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ContainerCounts) GetWarm() int32 {
@@ -617,7 +782,7 @@ const file_skilld_v1_status_service_proto_rawDesc = "" +
 	"\x0eown_code_hosts\x18\b \x03(\tR\fownCodeHosts\x120\n" +
 	"\x14own_code_credentials\x18\t \x03(\tR\x12ownCodeCredentials\x12\x18\n" +
 	"\asubject\x18\n" +
-	" \x01(\tR\asubject\"\xec\x03\n" +
+	" \x01(\tR\asubject\"\x9c\x04\n" +
 	"\n" +
 	"HostStatus\x12:\n" +
 	"\n" +
@@ -635,13 +800,28 @@ const file_skilld_v1_status_service_proto_rawDesc = "" +
 	" \x01(\x03R\vstoredBytes\x12&\n" +
 	"\x0fdisk_free_bytes\x18\v \x01(\x03R\rdiskFreeBytes\x12'\n" +
 	"\x0fpending_reviews\x18\f \x01(\x05R\x0ependingReviews\x12(\n" +
-	"\x10secrets_in_clear\x18\r \x01(\bR\x0esecretsInClear\"\x8d\x01\n" +
+	"\x10secrets_in_clear\x18\r \x01(\bR\x0esecretsInClear\x12.\n" +
+	"\breplicas\x18\x0e \x03(\v2\x12.skilld.v1.ReplicaR\breplicas\"\xca\x01\n" +
+	"\aReplica\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\x12-\n" +
+	"\x05state\x18\x04 \x01(\x0e2\x17.skilld.v1.ReplicaStateR\x05state\x12\x18\n" +
+	"\arunning\x18\x05 \x01(\x05R\arunning\x12\x16\n" +
+	"\x06queued\x18\x06 \x01(\x05R\x06queued\x12\x1a\n" +
+	"\bsessions\x18\a \x01(\x05R\bsessions\"\x8d\x01\n" +
 	"\x0fContainerCounts\x12\x12\n" +
 	"\x04warm\x18\x01 \x01(\x05R\x04warm\x12\x1a\n" +
 	"\bstarting\x18\x02 \x01(\x05R\bstarting\x12\x12\n" +
 	"\x04busy\x18\x03 \x01(\x05R\x04busy\x12\x1a\n" +
 	"\bprepared\x18\x04 \x01(\x05R\bprepared\x12\x1a\n" +
-	"\bremoving\x18\x05 \x01(\x05R\bremoving2\x9f\x01\n" +
+	"\bremoving\x18\x05 \x01(\x05R\bremoving*\x9e\x01\n" +
+	"\fReplicaState\x12\x1d\n" +
+	"\x19REPLICA_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13REPLICA_STATE_READY\x10\x01\x12\x1b\n" +
+	"\x17REPLICA_STATE_NOT_READY\x10\x02\x12\x1a\n" +
+	"\x16REPLICA_STATE_DRAINING\x10\x03\x12\x1d\n" +
+	"\x19REPLICA_STATE_UNREACHABLE\x10\x042\x9f\x01\n" +
 	"\rStatusService\x12F\n" +
 	"\tGetStatus\x12\x1b.skilld.v1.GetStatusRequest\x1a\x1c.skilld.v1.GetStatusResponse\x12F\n" +
 	"\tGetCaller\x12\x1b.skilld.v1.GetCallerRequest\x1a\x1c.skilld.v1.GetCallerResponseB8Z6github.com/skilld/skilld/gen/skilld/v1;skilldv1b\x06proto3"
@@ -658,30 +838,35 @@ func file_skilld_v1_status_service_proto_rawDescGZIP() []byte {
 	return file_skilld_v1_status_service_proto_rawDescData
 }
 
-var file_skilld_v1_status_service_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_skilld_v1_status_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_skilld_v1_status_service_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_skilld_v1_status_service_proto_goTypes = []any{
-	(*GetCallerRequest)(nil),  // 0: skilld.v1.GetCallerRequest
-	(*GetCallerResponse)(nil), // 1: skilld.v1.GetCallerResponse
-	(*GetStatusRequest)(nil),  // 2: skilld.v1.GetStatusRequest
-	(*GetStatusResponse)(nil), // 3: skilld.v1.GetStatusResponse
-	(*Caller)(nil),            // 4: skilld.v1.Caller
-	(*HostStatus)(nil),        // 5: skilld.v1.HostStatus
-	(*ContainerCounts)(nil),   // 6: skilld.v1.ContainerCounts
+	(ReplicaState)(0),         // 0: skilld.v1.ReplicaState
+	(*GetCallerRequest)(nil),  // 1: skilld.v1.GetCallerRequest
+	(*GetCallerResponse)(nil), // 2: skilld.v1.GetCallerResponse
+	(*GetStatusRequest)(nil),  // 3: skilld.v1.GetStatusRequest
+	(*GetStatusResponse)(nil), // 4: skilld.v1.GetStatusResponse
+	(*Caller)(nil),            // 5: skilld.v1.Caller
+	(*HostStatus)(nil),        // 6: skilld.v1.HostStatus
+	(*Replica)(nil),           // 7: skilld.v1.Replica
+	(*ContainerCounts)(nil),   // 8: skilld.v1.ContainerCounts
 }
 var file_skilld_v1_status_service_proto_depIdxs = []int32{
-	4, // 0: skilld.v1.GetCallerResponse.caller:type_name -> skilld.v1.Caller
-	4, // 1: skilld.v1.GetStatusResponse.caller:type_name -> skilld.v1.Caller
-	5, // 2: skilld.v1.GetStatusResponse.host:type_name -> skilld.v1.HostStatus
-	6, // 3: skilld.v1.HostStatus.containers:type_name -> skilld.v1.ContainerCounts
-	2, // 4: skilld.v1.StatusService.GetStatus:input_type -> skilld.v1.GetStatusRequest
-	0, // 5: skilld.v1.StatusService.GetCaller:input_type -> skilld.v1.GetCallerRequest
-	3, // 6: skilld.v1.StatusService.GetStatus:output_type -> skilld.v1.GetStatusResponse
-	1, // 7: skilld.v1.StatusService.GetCaller:output_type -> skilld.v1.GetCallerResponse
-	6, // [6:8] is the sub-list for method output_type
-	4, // [4:6] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	5, // 0: skilld.v1.GetCallerResponse.caller:type_name -> skilld.v1.Caller
+	5, // 1: skilld.v1.GetStatusResponse.caller:type_name -> skilld.v1.Caller
+	6, // 2: skilld.v1.GetStatusResponse.host:type_name -> skilld.v1.HostStatus
+	8, // 3: skilld.v1.HostStatus.containers:type_name -> skilld.v1.ContainerCounts
+	7, // 4: skilld.v1.HostStatus.replicas:type_name -> skilld.v1.Replica
+	0, // 5: skilld.v1.Replica.state:type_name -> skilld.v1.ReplicaState
+	3, // 6: skilld.v1.StatusService.GetStatus:input_type -> skilld.v1.GetStatusRequest
+	1, // 7: skilld.v1.StatusService.GetCaller:input_type -> skilld.v1.GetCallerRequest
+	4, // 8: skilld.v1.StatusService.GetStatus:output_type -> skilld.v1.GetStatusResponse
+	2, // 9: skilld.v1.StatusService.GetCaller:output_type -> skilld.v1.GetCallerResponse
+	8, // [8:10] is the sub-list for method output_type
+	6, // [6:8] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_skilld_v1_status_service_proto_init() }
@@ -694,13 +879,14 @@ func file_skilld_v1_status_service_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_skilld_v1_status_service_proto_rawDesc), len(file_skilld_v1_status_service_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   7,
+			NumEnums:      1,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_skilld_v1_status_service_proto_goTypes,
 		DependencyIndexes: file_skilld_v1_status_service_proto_depIdxs,
+		EnumInfos:         file_skilld_v1_status_service_proto_enumTypes,
 		MessageInfos:      file_skilld_v1_status_service_proto_msgTypes,
 	}.Build()
 	File_skilld_v1_status_service_proto = out.File

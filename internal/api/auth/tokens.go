@@ -5,7 +5,10 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -63,6 +66,8 @@ type Tokens struct {
 	mu sync.Mutex
 	// calls are those in progress in this process. Revoke ends them at once, and others notice at their next poll.
 	calls map[*activeCall]struct{}
+	// stopPolling is set while there are calls. One poll serves them all, since each open MCP session has one.
+	stopPolling func()
 	// unsaved has the ids of tokens that were revoked when the database could not be written, as on a
 	// full disk. It can only refuse a token, and never let one in.
 	unsaved map[string]bool
@@ -120,24 +125,42 @@ func (t *Tokens) Authenticate(ctx context.Context, value string) (_ context.Cont
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	call := &activeCall{token.ID, cancel}
-	t.calls[call] = struct{}{}
+	if t.calls[call] = struct{}{}; t.stopPolling == nil {
+		t.stopPolling = database.Poll(t.endRevoked)
+	}
 	expiry := time.AfterFunc(left, func() { cancel(refuse("has expired")) })
-	stopPolling := database.Poll(func() {
-		// After an error the next poll asks again.
-		found, err := t.db.Latest().Get([]any{new(int)}, `SELECT 1 FROM tokens WHERE id = ?`, token.ID)
-		if !found && err == nil {
-			cancel(refuse("was revoked"))
-		}
-	})
 	done = func() {
-		stopPolling()
 		expiry.Stop()
 		cancel(nil)
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		delete(t.calls, call)
+		if delete(t.calls, call); len(t.calls) == 0 && t.stopPolling != nil {
+			t.stopPolling()
+			t.stopPolling = nil
+		}
 	}
 	return ctx, Identity{Tenant: token.Tenant, User: token.User, Scopes: token.Scopes, Subject: token.ID}, done, nil
+}
+
+// endRevoked ends the calls whose tokens another handle has revoked.
+func (t *Tokens) endRevoked() {
+	byToken := map[string][]*activeCall{}
+	t.mu.Lock()
+	for call := range t.calls {
+		byToken[call.tokenID] = append(byToken[call.tokenID], call)
+	}
+	t.mu.Unlock()
+	ids, _ := json.Marshal(slices.AppendSeq([]string{}, maps.Keys(byToken))) // It cannot fail for strings.
+	used := t.db.Dialect(`json_each(?)`, `json_array_elements_text(?::text::json)`)
+	// After an error the next poll asks again.
+	_ = t.db.Each(context.Background(), func(rows database.Rows) error {
+		var id string
+		err := rows.Scan(&id)
+		for _, call := range byToken[id] {
+			call.cancel(refuse("was revoked"))
+		}
+		return err
+	}, `SELECT value FROM `+used+` WHERE NOT EXISTS (SELECT 1 FROM tokens WHERE tokens.id = value)`, string(ids))
 }
 
 func refuse(why string) error {

@@ -2,7 +2,7 @@
 // gRPC does, in buffers that suit a stream of chunks: gRPC's own codec clears
 // 1 MiB for every message of over 32 KiB. receive.go reads a caller's message
 // within a budget, size.go estimates its memory before it is decoded, and
-// bulk.go is a fast path for messages that hold only bytes.
+// bulk.go is a fast path for messages that hold only bytes. fault.go reads a call's error.
 package codec
 
 import (
@@ -26,12 +26,21 @@ const (
 func Proto() encoding.CodecV2 { return protobuf{} }
 
 // Encoded is sent in place of a message, so that its sender decides when the work of encoding is done.
+// Received in place of one, it has the bytes as they came, to be sent on.
 type Encoded struct{ data mem.BufferSlice }
 
 // Encode returns a message's bytes, which can be sent once.
 func Encode(message any) (*Encoded, error) {
 	data, err := protobuf{}.Marshal(message)
 	return &Encoded{data}, err
+}
+
+// Raw returns a message that has these bytes.
+func Raw(bytes string) *Encoded { return &Encoded{mem.BufferSlice{mem.SliceBuffer(bytes)}} }
+
+// Is reports whether the message has exactly these bytes.
+func (e *Encoded) Is(bytes string) bool {
+	return e.data.Len() == len(bytes) && string(e.data.Materialize()) == bytes
 }
 
 type protobuf struct{}
@@ -59,8 +68,18 @@ func (protobuf) Unmarshal(data mem.BufferSlice, value any) error {
 	return decode(data, value, nil)
 }
 
-// decode fills in a message or a *Bulk. If allow is set, it may refuse the memory that the message would take.
+// decode fills in a message, an *Encoded or a *Bulk. If allow is set, it may refuse the memory that this would take.
 func decode(data mem.BufferSlice, value any, allow func(bytes int64) error) error {
+	if encoded, ok := value.(*Encoded); ok {
+		if allow != nil {
+			if err := allow(int64(data.Len())); err != nil {
+				return err
+			}
+		}
+		data.Ref()
+		encoded.data = data
+		return nil
+	}
 	if bulk, ok := value.(*Bulk); ok {
 		if bulk.take(data) {
 			return nil

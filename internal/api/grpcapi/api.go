@@ -5,7 +5,8 @@
 // Every call passes the gate (gate.go), which identifies its caller (identify.go),
 // checks the method's access rule (methods.go), reads the request within the
 // tenant's budget (receive.go, stream.go) and takes a slot (bounds.go). The
-// model's tools call back in through the same gate (inprocess.go). The other
+// model's tools call back in through the same gate (inprocess.go), and a call for
+// another replica's session goes on to that one's (forward.go). The other
 // files are the services' handlers, and the conversions that they share.
 package grpcapi
 
@@ -34,6 +35,7 @@ import (
 	"github.com/skilld/skilld/internal/catalog"
 	"github.com/skilld/skilld/internal/daemon/telemetry"
 	"github.com/skilld/skilld/internal/policy"
+	"github.com/skilld/skilld/internal/replica"
 	"github.com/skilld/skilld/internal/run/admission"
 	"github.com/skilld/skilld/internal/run/runner"
 	"github.com/skilld/skilld/internal/run/session"
@@ -66,6 +68,8 @@ const (
 type Host interface {
 	// Status says whether a tenant's runs can be served.
 	Status(ctx context.Context, tenant string) Status
+	// Replicas returns this replica and then the others, or nothing for a daemon that has none.
+	Replicas(ctx context.Context) []Replica
 	// Verify returns a line for each problem in the store.
 	Verify(ctx context.Context) ([]string, error)
 	Collect(ctx context.Context) (freedBytes int64, err error)
@@ -75,7 +79,7 @@ type Host interface {
 	ConsoleLink() string
 }
 
-// Parts are what the API serves. All are required.
+// Parts are what the API serves. All but Replicas are required.
 type Parts struct {
 	// Policy is asked for each call, so that a reload applies.
 	Policy func() *policy.Policy
@@ -96,6 +100,7 @@ type Parts struct {
 	SignIns    *signin.Store
 	Team       *team.Manager
 	Issuers    *oidc.Verifier
+	Replicas   *replica.Group
 	Host       Host
 	Health     *health.Server
 
@@ -107,8 +112,11 @@ type Parts struct {
 type API struct {
 	Parts
 	// lifetime ends when the daemon stops, and all calls in progress with it.
-	lifetime   context.Context
-	endCalls   context.CancelCauseFunc
+	lifetime context.Context
+	endCalls context.CancelCauseFunc
+	// watches ends sooner, and with it the calls that would never end by themselves.
+	watches    context.Context
+	endWatches context.CancelCauseFunc
 	handlers   sync.WaitGroup
 	inProcess  inProcess
 	inProgress tenantCalls
@@ -118,14 +126,15 @@ type API struct {
 func New(parts Parts) (*API, error) {
 	lifetime, end := context.WithCancelCause(context.Background())
 	a := &API{Parts: parts, lifetime: lifetime, endCalls: end}
+	a.watches, a.endWatches = context.WithCancelCause(context.Background())
 	return a, a.startInProcess()
 }
 
 // NewServer returns a server with every service. Without secure, it speaks plain HTTP/2.
 func (a *API) NewServer(trust Trust, secure *tls.Config) *grpc.Server {
 	streams := uint32(streamsPerConnection)
-	if trust == trustInProcess {
-		// This one connection carries the tools' calls for every tenant, and the gate bounds those.
+	if trust.forwards() {
+		// Such a connection carries calls for every tenant, and the gate bounds those.
 		streams = math.MaxUint32
 	}
 	options := []grpc.ServerOption{
@@ -173,6 +182,11 @@ func (a *API) NewServer(trust Trust, secure *tls.Config) *grpc.Server {
 // EndCalls ends the calls in progress, and refuses new ones.
 func (a *API) EndCalls() {
 	a.endCalls(fault.New(fault.ShuttingDown, "the daemon is stopping: try again once it is back"))
+}
+
+// EndWatches ends the calls that only their callers would end, so that those go to another replica.
+func (a *API) EndWatches() {
+	a.endWatches(fault.New(fault.ShuttingDown, "this replica is stopping: call again, and another will answer"))
 }
 
 // Close waits for the handlers. Stop the servers first.

@@ -146,6 +146,19 @@ func isBrief(method string) bool {
 	return limit == bound{admission.Lookup, untilDone} || limit.kind == admission.Request
 }
 
+// isEndless reports whether a call lasts until its caller ends it, so that a drain must not wait for it.
+func isEndless(method string) bool {
+	switch method {
+	case v1.SkillService_WatchSkills_FullMethodName,
+		v1.RecordService_FollowRecords_FullMethodName,
+		grpc_health_v1.Health_Watch_FullMethodName,
+		grpc_reflection_v1.ServerReflection_ServerReflectionInfo_FullMethodName,
+		grpc_reflection_v1alpha.ServerReflection_ServerReflectionInfo_FullMethodName:
+		return true
+	}
+	return false
+}
+
 // isOversight reports whether the call is spared its tenant's rate and slots. The
 // operator must be able to see into and stop a tenant that floods.
 func (c *call) isOversight() bool { return c.Operator && c.rule.oversight }

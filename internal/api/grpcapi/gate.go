@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"path"
 	"runtime/debug"
@@ -37,10 +38,10 @@ type call struct {
 	auth.Identity
 	id string
 	// action is the method's name, without its service.
-	action       string
-	rule         rule
-	bound        bound
-	tenantPolicy *policy.Tenant
+	method, action string
+	rule           rule
+	bound          bound
+	tenantPolicy   *policy.Tenant
 	// hasToken means that one of the daemon's own tokens decided the identity.
 	hasToken bool
 	// local and certificate are what decided it without a token, for the tools to pass on.
@@ -55,6 +56,8 @@ type call struct {
 	records []audit.Record
 	// runID is set once the runner has a record of its own.
 	runID string
+	// forwarded means that another replica has served the call, and so written its records.
+	forwarded bool
 	// outliveCaller lets the call go on after its caller has gone.
 	outliveCaller func()
 	cancel        context.CancelCauseFunc
@@ -70,6 +73,12 @@ func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 
 // onEnd has release called when the call is over.
 func (c *call) onEnd(release func()) { c.releases = append(c.releases, release) }
+
+// endWith ends the call when ctx does, for the same cause.
+func (c *call) endWith(ctx context.Context) {
+	stop := context.AfterFunc(ctx, func() { c.cancel(context.Cause(ctx)) })
+	c.onEnd(func() { stop() })
+}
 
 func (c *call) addRecord(record audit.Record) { c.records = append(c.records, record) }
 
@@ -102,8 +111,16 @@ func (g *gate) unary(method string, handler grpc.MethodHandler) grpc.MethodHandl
 	}
 	return func(service any, ctx context.Context, _ func(any) error, _ grpc.UnaryServerInterceptor) (response any, err error) {
 		err = g.serve(ctx, method, func(ctx context.Context, c *call) (err error) {
-			receive := func(request any) error { return g.receiveUnary(ctx, c, request) }
-			response, err = handler(service, ctx, receive, nil)
+			var forwarded codec.Encoded
+			receive := func(request any) error {
+				if err := g.receiveUnary(ctx, c, request); err != nil {
+					return err
+				}
+				return g.route(ctx, c, request, relayUnary(&forwarded))
+			}
+			if response, err = handler(service, ctx, receive, nil); errors.Is(err, errForwarded) {
+				response, err = &forwarded, nil
+			}
 			if err == nil {
 				// Encoding can cost more than the handler, so it is done while the call holds its slot.
 				response, err = codec.Encode(response)
@@ -117,9 +134,16 @@ func (g *gate) unary(method string, handler grpc.MethodHandler) grpc.MethodHandl
 // serve takes one call through the steps that all calls share, in order.
 func (g *gate) serve(ctx context.Context, method string, handle func(context.Context, *call) error) error {
 	growStack()
+	if g.trust == TrustReplica {
+		release, err := g.acceptForwarded(ctx)
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
 	began := time.Now()
 	ctx = g.Telemetry.StartCall(ctx, method)
-	c := &call{id: rand.Text(), action: path.Base(method), rule: ruleFor(method), bound: boundOf(method)}
+	c := &call{id: rand.Text(), method: method, action: path.Base(method), rule: ruleFor(method), bound: boundOf(method)}
 	defer func() {
 		c.releaseSlot()
 		for _, release := range c.releases {
@@ -155,7 +179,8 @@ func (g *gate) admit(ctx context.Context, c *call) (context.Context, error) {
 	if g.lifetime.Err() != nil {
 		return ctx, context.Cause(g.lifetime)
 	}
-	stale := g.Team.Refresh(ctx)
+	term := g.Replicas.Term()
+	stale := cmp.Or(context.Cause(term), g.Team.Refresh(ctx))
 	ctx, err := g.authenticate(g.callContext(ctx, c), c)
 	if err != nil {
 		return ctx, err
@@ -163,6 +188,13 @@ func (g *gate) admit(ctx context.Context, c *call) (context.Context, error) {
 	// A grant may have been removed. But the operator must be able to see into a store that cannot be read.
 	if stale != nil && !c.isOversight() {
 		return ctx, stale
+	}
+	// The end of the membership voids the call's locks.
+	if g.Replicas != nil && term.Err() == nil {
+		c.endWith(term)
+	}
+	if g.trust != trustInProcess && isEndless(c.method) {
+		c.endWith(g.watches)
 	}
 	// This comes before the policy is read, so that a removal misses no call. It must not wait for itself.
 	if c.rule.access != operatorOnly {
@@ -176,7 +208,8 @@ func (g *gate) admit(ctx context.Context, c *call) (context.Context, error) {
 		return ctx, err
 	}
 	c.onEnd(release)
-	if c.isOversight() || c.Operator && c.Tenant == policy.SharedOwner {
+	// A forwarded call has counted against the rate where it arrived.
+	if g.trust == TrustReplica || c.isOversight() || c.Operator && c.Tenant == policy.SharedOwner {
 		return ctx, nil
 	}
 	return ctx, g.waitForRate(ctx, c.Tenant)
@@ -207,9 +240,9 @@ func recovering(handle func() error) (err error) {
 	return handle()
 }
 
-// audit writes the audit records of a call, unless the runner has.
+// audit writes the audit records of a call, unless the runner or another replica has.
 func (g *gate) audit(c *call, failure *fault.Error) {
-	if c.runID != "" {
+	if c.runID != "" || c.forwarded {
 		return
 	}
 	records := c.records

@@ -28,13 +28,18 @@ const (
 	TrustOperator
 	// trustInProcess is for the in-process connection, whose metadata says how the original caller came.
 	trustInProcess
+	// TrustReplica is for the other replicas' connections, whose metadata says so too.
+	TrustReplica
 )
+
+// forwards reports whether calls come on behalf of callers who were first seen elsewhere.
+func (t Trust) forwards() bool { return t == trustInProcess || t == TrustReplica }
 
 // authenticate sets the call's identity. The returned context ends if its token does.
 func (g *gate) authenticate(ctx context.Context, c *call) (context.Context, error) {
 	named := strings.Join(metadata.ValueFromIncomingContext(ctx, client.TenantKey), ",")
 	presented := metadata.ValueFromIncomingContext(ctx, client.AuthorizationKey)
-	forwardedLocal := g.trust == trustInProcess && len(metadata.ValueFromIncomingContext(ctx, forwardedLocalKey)) > 0
+	forwardedLocal := g.trust.forwards() && len(metadata.ValueFromIncomingContext(ctx, forwardedLocalKey)) > 0
 	switch {
 	case len(presented) > 0:
 		token, ok := bearerToken(presented)
@@ -112,7 +117,7 @@ func (a *API) authenticateJWT(ctx context.Context, jwt string) (context.Context,
 // verifiedCertificate returns nil for a caller who has none.
 func (g *gate) verifiedCertificate(ctx context.Context) *x509.Certificate {
 	forwarded := metadata.ValueFromIncomingContext(ctx, forwardedCertificateKey)
-	if g.trust == trustInProcess && len(forwarded) > 0 {
+	if g.trust.forwards() && len(forwarded) > 0 {
 		certificate, _ := x509.ParseCertificate([]byte(forwarded[0]))
 		return certificate
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/skilld/skilld/internal/daemon/telemetry"
 )
 
-// This metadata says how the original caller came. Only the in-process server believes it.
+// This metadata says how the original caller came. Only a server whose Trust forwards believes it.
 const (
 	// forwardedCertificateKey carries a client certificate that TLS has verified.
 	forwardedCertificateKey = "skilld-forwarded-certificate-bin"
@@ -59,8 +59,7 @@ func (p inProcess) close() {
 // clientFor returns a client that acts as the caller of an RPC.
 func (a *API) clientFor(ctx context.Context) *client.Client {
 	c := callOf(ctx)
-	sent := func(key string) []string { return metadata.ValueFromIncomingContext(ctx, key) }
-	conn := a.inProcess.connFor(sent, c.certificate, c.local)
+	conn := a.inProcess.connFor(incoming(ctx), c.certificate, c.local)
 	conn.releaseSlot = c.releaseSlot
 	return client.New(conn)
 }
@@ -88,10 +87,21 @@ func (a *API) ConnForRequest(r *http.Request, trust Trust) (_ grpc.ClientConnInt
 	return conn, string(sum[:]), renewable
 }
 
-// connFor passes on the headers that say who a caller is, which sent looks up.
+func incoming(ctx context.Context) (sent func(key string) []string) {
+	return func(key string) []string { return metadata.ValueFromIncomingContext(ctx, key) }
+}
+
+// connFor returns a connection that acts as a caller, without the operator's rights.
 func (p inProcess) connFor(sent func(key string) []string, certificate *x509.Certificate, local bool) callerConn {
-	credentials := metadata.MD{client.UnprivilegedKey: {"true"}}
-	for _, key := range []string{client.AuthorizationKey, client.TenantKey, client.UserKey} {
+	credentials := forwardedCaller(sent, certificate, local)
+	credentials.Set(client.UnprivilegedKey, "true")
+	return callerConn{connection: p.connection, credentials: credentials}
+}
+
+// forwardedCaller passes on the headers that say who a caller is, which sent looks up.
+func forwardedCaller(sent func(key string) []string, certificate *x509.Certificate, local bool) metadata.MD {
+	credentials := metadata.MD{}
+	for _, key := range []string{client.AuthorizationKey, client.TenantKey, client.UserKey, client.UnprivilegedKey} {
 		for _, value := range sent(key) {
 			credentials.Append(key, printable(value))
 		}
@@ -102,7 +112,7 @@ func (p inProcess) connFor(sent func(key string) []string, certificate *x509.Cer
 	if local {
 		credentials.Set(forwardedLocalKey, "true")
 	}
-	return callerConn{connection: p.connection, credentials: credentials}
+	return credentials
 }
 
 // printable replaces what gRPC cannot carry in a header by a comma, which no token, tenant or user

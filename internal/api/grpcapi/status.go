@@ -3,9 +3,11 @@ package grpcapi
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/policy"
+	"github.com/skilld/skilld/internal/replica"
 )
 
 // Status is the state of the host.
@@ -18,6 +20,39 @@ type Status struct {
 	DataDir                  string
 	StoreFormat              int
 	DiskFree                 int64
+}
+
+// Replica is one of the daemons that share a store.
+type Replica struct {
+	replica.Member
+	Load ReplicaLoad
+	// Err says why it did not answer.
+	Err error
+}
+
+// ReplicaLoad is what a replica says of itself to another.
+type ReplicaLoad struct {
+	Ready    bool `json:"ready"`
+	Draining bool `json:"draining"`
+	Running  int  `json:"running"`
+	Queued   int  `json:"queued"`
+	Sessions int  `json:"sessions"`
+}
+
+func replicaMessage(r Replica) *v1.Replica {
+	state := v1.ReplicaState_REPLICA_STATE_NOT_READY
+	switch {
+	case r.Err != nil:
+		state = v1.ReplicaState_REPLICA_STATE_UNREACHABLE
+	case r.Load.Draining:
+		state = v1.ReplicaState_REPLICA_STATE_DRAINING
+	case r.Load.Ready:
+		state = v1.ReplicaState_REPLICA_STATE_READY
+	}
+	return &v1.Replica{
+		Id: r.ID, Address: r.Address, Version: r.Version, State: state,
+		Running: int32(r.Load.Running), Queued: int32(r.Load.Queued), Sessions: int32(r.Load.Sessions),
+	}
 }
 
 type statusService struct {
@@ -66,6 +101,14 @@ func (s *statusService) GetStatus(ctx context.Context, _ *v1.GetStatusRequest) (
 		MemoryPromisedBytes: queue.Memory, MemoryCapacityBytes: queue.Capacity.Memory,
 		DataDir: validText(status.DataDir), StoreFormat: int32(status.StoreFormat), DiskFreeBytes: status.DiskFree,
 		PendingReviews: int32(len(reviews)), SecretsInClear: s.Secrets.InClear(),
+	}
+	for _, other := range s.Host.Replicas(ctx) {
+		response.Host.Replicas = append(response.Host.Replicas, replicaMessage(other))
+		if other.Err != nil {
+			response.Problems = append(response.Problems, validText(fmt.Sprintf(
+				"replica %s cannot be reached (%v): if it runs, check the network and its replicas.advertise",
+				other.ID, other.Err)))
+		}
 	}
 	for _, owner := range s.Policy().Owners() {
 		sets, setsErr := s.Skills.Sets(owner.Name)

@@ -36,7 +36,10 @@ func (g *gate) stream(method string, desc grpc.StreamDesc) grpc.StreamHandler {
 				admitted <- ctx
 				gated := &gatedStream{ServerStream: raw, gate: g, call: c, oneRequest: !desc.ClientStreams}
 				gated.ctx = context.WithValue(ctx, endKey{}, end)
-				return desc.Handler(service, gated)
+				if err := desc.Handler(service, gated); !errors.Is(err, errForwarded) {
+					return err
+				}
+				return nil
 			})
 		})
 		var ctx context.Context
@@ -121,7 +124,10 @@ func (s *gatedStream) receiveFirst(request any) error {
 	stop()
 	switch {
 	case err == nil:
-		return s.gate.decodeRequest(s.ctx, s.call, received, request)
+		if err := s.gate.decodeRequest(s.ctx, s.call, received, request); err != nil {
+			return err
+		}
+		return s.gate.route(s.ctx, s.call, request, s.relay)
 	case s.oneRequest:
 		return requireRequest(err)
 	}

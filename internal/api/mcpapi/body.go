@@ -20,7 +20,7 @@ const (
 
 // holdBody reads a request's body into memory, and has each part counted against
 // the tenant's budget first. The caller must call release, also after an error.
-func (h *Handler) holdBody(r *http.Request, tenant string) (release func(), err error) {
+func (h *Handler) holdBody(r *http.Request, tenant string) (_ []byte, release func(), err error) {
 	var releases []func()
 	release = func() {
 		for _, release := range releases {
@@ -32,18 +32,18 @@ func (h *Handler) holdBody(r *http.Request, tenant string) (release func(), err 
 	for part := int64(shortBodyBytes); part > 0; part = int64(min(body.Len(), maxMessageBytes+1-body.Len())) {
 		held, err := h.options.Hold(tenant, bodyCopies*part)
 		if err != nil {
-			return release, err
+			return nil, release, err
 		}
 		releases = append(releases, held)
 		if _, err := io.CopyN(&body, r.Body, part); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return release, fault.New(fault.InvalidArgument,
+			return nil, release, fault.New(fault.InvalidArgument,
 				"the request's body did not arrive whole: send it again").Because(err)
 		}
 	}
 	r.Body = io.NopCloser(&body)
-	return release, nil
+	return body.Bytes(), release, nil
 }
 
 // endsWork reports whether a request cancels a call or ends its MCP session. It may

@@ -22,6 +22,8 @@ type conversation struct {
 	// dirURI does the same for a local folder, if there is one.
 	filesURI, dirURI string
 	slow             slowCalls
+	// changed is called after whatever may have changed its state.
+	changed func()
 	// working is read-locked by each call and transfer.
 	working sync.RWMutex
 
@@ -30,18 +32,19 @@ type conversation struct {
 	end      context.CancelCauseFunc
 }
 
-// newConversation returns a conversation that works until ctx ends, and must be closed.
-func newConversation(ctx context.Context, daemon *client.Client, options Options) (*conversation, error) {
+// newConversation returns a conversation that works until ctx ends, and must be closed. With a
+// state, it goes on from that.
+func newConversation(ctx context.Context, daemon *client.Client, options Options, state []byte) (*conversation, error) {
 	if options.Wait < 0 {
 		return nil, fault.New(fault.InvalidArgument, "the wait is negative: give one such as 50s")
 	}
 	tools, err := toolkit.New(daemon, toolkit.Options{
-		Workspace: options.Workspace, Dir: options.Dir, WithGit: options.WithGit,
+		Workspace: options.Workspace, Dir: options.Dir, WithGit: options.WithGit, State: state,
 	})
 	if err != nil {
 		return nil, err
 	}
-	c := &conversation{Conversation: tools}
+	c := &conversation{Conversation: tools, changed: func() {}}
 	c.lifetime, c.end = context.WithCancelCause(client.Unprivileged(ctx))
 	return c, nil
 }
@@ -65,16 +68,23 @@ func (c *conversation) track(ctx context.Context) (_ context.Context, done func(
 	}, true
 }
 
-// close ends its calls, and removes the workspace unless the user named it.
+// close ends its calls, and removes the workspace unless the user named it or another replica goes on with it.
 func (c *conversation) close() error {
 	c.end(nil)
 	// The lock is free once the work that this has cancelled has ended.
 	c.working.Lock()
 	defer c.working.Unlock()
 	c.slow.close()
+	if c.isHandedOver() {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.lifetime), cleanupTimeout)
 	defer cancel()
 	return c.Close(ctx)
+}
+
+func (c *conversation) isHandedOver() bool {
+	return errors.Is(context.Cause(c.lifetime), errHandedOver)
 }
 
 // revoked returns the refusal of the credentials, if that ended the conversation.

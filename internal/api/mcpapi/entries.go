@@ -1,6 +1,7 @@
 package mcpapi
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -56,19 +57,26 @@ type entry struct {
 	gone chan struct{}
 	// answering has one unit taken for each POST that has not had its whole answer.
 	answering *semaphore.Weighted
+	// release is set for a conversation that this replica has claimed.
+	release func()
+	saved   saved
 
 	// The handler's lock guards these.
 	requests int
-	idle     *time.Timer
+	// listening counts the requests that only wait for notifications.
+	listening int
+	idle      *time.Timer
 }
 
 // newEntry returns an entry that has one request in progress, and lasts at most until ctx ends.
-func (h *Handler) newEntry(ctx context.Context, from caller) (*entry, error) {
-	c, err := newConversation(ctx, from.daemon, from.options)
+// With a record, it goes on from that.
+func (h *Handler) newEntry(ctx context.Context, from caller, earlier *record) (*entry, error) {
+	start := cmp.Or(earlier, &record{Handle: rand.Text()})
+	c, err := newConversation(ctx, from.daemon, from.options, start.State)
 	if err != nil {
 		return nil, err
 	}
-	c.handle = rand.Text()
+	c.handle = start.Handle
 	c.filesURI = from.filesURL + c.handle + "/"
 	c.slow.hold = func(bytes int64) (func(), error) { return h.options.Hold(from.tenant, bytes) }
 	return &entry{
@@ -83,8 +91,8 @@ func (c caller) sharedID() string {
 }
 
 // open starts an MCP session, or else a caller's shared server. As after enter, leave must be called.
-func (h *Handler) open(from caller, shared bool) (*entry, error) {
-	e, err := h.newEntry(context.Background(), from)
+func (h *Handler) open(from caller, shared bool, earlier *record) (*entry, error) {
+	e, err := h.newEntry(context.Background(), from, earlier)
 	if err != nil {
 		return nil, err
 	}
@@ -92,30 +100,53 @@ func (h *Handler) open(from caller, shared bool) (*entry, error) {
 	e.server.credentials = from.credentials
 	if shared {
 		e.id = from.sharedID()
-		e.server.join = func(handle string) (*conversation, func(), error) { return h.join(e, handle) }
+		e.server.join = func(ctx context.Context, handle string) (*conversation, func(), error) {
+			return h.join(ctx, e, handle)
+		}
 	}
 	if err := e.server.start(); err != nil {
 		return nil, err
 	}
-	kept, err := h.add(e)
+	if !shared {
+		err = h.claim(e)
+	}
+	if err == nil && earlier != nil {
+		err = h.repeatHandshake(e, earlier)
+	}
+	var kept *entry
+	if err == nil {
+		kept, err = h.add(e)
+	}
 	if kept != e {
-		// It has no workspace to remove yet.
-		_ = e.server.close()
+		e.abandon()
 		return kept, err
 	}
 	go h.cleanUp(e)
 	return e, nil
 }
 
+// abandon undoes an entry that was never added. Whatever files it has are from before, and stay.
+func (e *entry) abandon() {
+	e.end(errHandedOver)
+	if e.server != nil {
+		_ = e.server.close() // It removes nothing, and so cannot fail.
+	}
+	if e.release != nil {
+		e.release()
+	}
+}
+
 // join enters one of a caller's conversations, or starts one if the handle is empty.
-func (h *Handler) join(parent *entry, handle string) (_ *conversation, leave func(), err error) {
+func (h *Handler) join(ctx context.Context, parent *entry, handle string) (_ *conversation, leave func(), err error) {
 	var e *entry
 	if handle == "" {
-		e, err = h.openConversation(parent)
-	} else if e, err = h.enter(handle, parent.caller, maxConversationRequests); errors.Is(err, errNoMCPSession) {
-		err = errNoConversation
+		e, err = h.openConversation(parent, nil)
+	} else {
+		e, err = h.enterAnywhere(ctx, handle, parent.caller, maxConversationRequests)
 	}
-	if err != nil {
+	if errors.Is(err, errNoMCPSession) {
+		return nil, nil, errNoConversation
+	} else if err != nil {
 		return nil, nil, err
 	}
 	return e.conversation, func() { h.leave(e) }, nil
@@ -123,13 +154,16 @@ func (h *Handler) join(parent *entry, handle string) (_ *conversation, leave fun
 
 // openConversation keeps the caller's server for as long as the conversation, since that
 // server is what learns of a revoked token.
-func (h *Handler) openConversation(parent *entry) (*entry, error) {
-	e, err := h.newEntry(parent.lifetime, parent.caller)
+func (h *Handler) openConversation(parent *entry, earlier *record) (*entry, error) {
+	e, err := h.newEntry(parent.lifetime, parent.caller, earlier)
 	if err != nil {
 		return nil, err
 	}
-	if _, err = h.add(e); err != nil {
-		e.end(nil)
+	if err = h.claim(e); err == nil {
+		_, err = h.add(e)
+	}
+	if err != nil {
+		e.abandon()
 		return nil, err
 	}
 	h.mu.Lock()
@@ -146,8 +180,14 @@ func (h *Handler) openConversation(parent *entry) (*entry, error) {
 func (h *Handler) cleanUp(e *entry) {
 	defer h.remove(e)
 	<-e.lifetime.Done()
-	if e.revoked() != nil {
+	if e.revoked() != nil || e.isHandedOver() {
 		e.awaitAnswers()
+	}
+	if e.release != nil {
+		defer e.release()
+		if !e.isHandedOver() {
+			defer h.forget(e)
+		}
 	}
 	closeAll := e.close
 	if e.server != nil {
@@ -246,12 +286,17 @@ func (h *Handler) leave(e *entry) {
 
 func (e *entry) isMCPSession() bool { return e.server != nil && e.server.join == nil }
 
-// Close ends every conversation, and waits until their workspaces are removed.
+// Close ends every conversation, and waits until their workspaces are removed. Among replicas it
+// leaves them for the others.
 func (h *Handler) Close() {
 	h.mu.Lock()
 	h.closed = true
+	var cause error
+	if h.options.Replicas != nil {
+		cause = errHandedOver
+	}
 	for _, e := range h.entries {
-		e.end(nil)
+		e.end(cause)
 	}
 	h.mu.Unlock()
 	h.cleanups.Wait()

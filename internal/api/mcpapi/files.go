@@ -74,15 +74,20 @@ func (c *conversation) aboutTransfer() string {
 	return " The user can upload or download a file of the working folder with PUT or GET on " + c.filesURI + "PATH."
 }
 
+func handleInLink(uri string) (handle string, found bool) {
+	_, rest, found := strings.Cut(uri, FilesPath)
+	handle, _, _ = strings.Cut(rest, "/")
+	return handle, found
+}
+
 // readLink answers resources/read for a link of the server's conversation, or of one that it can join.
 func (s *server) readLink(ctx context.Context, uri string) (*mcp.ReadResourceResult, error) {
 	c := s.conversation
-	if _, rest, found := strings.Cut(uri, FilesPath); found && s.join != nil {
-		handle, _, _ := strings.Cut(rest, "/")
+	if handle, found := handleInLink(uri); found && s.join != nil {
 		if handle == "" {
 			return nil, mcp.ResourceNotFoundError(uri)
 		}
-		joined, leave, err := s.join(handle)
+		joined, leave, err := s.join(ctx, handle)
 		if err != nil {
 			return nil, resourceError(uri, err)
 		}

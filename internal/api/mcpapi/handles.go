@@ -72,7 +72,7 @@ func (s *server) callWithHandle(ctx context.Context, call toolkit.Call, host qui
 	if isNew {
 		handle = ""
 	}
-	c, leave, err := s.join(handle)
+	c, leave, err := s.join(ctx, handle)
 	if err != nil {
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: err.Error()}}, IsError: true}
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/sync/singleflight"
 	"google.golang.org/grpc"
 
 	"github.com/skilld/skilld/fault"
@@ -45,6 +46,8 @@ type HTTPOptions struct {
 	NoHandles bool
 	// IdleTimeout ends a conversation that has had no request open for so long.
 	IdleTimeout time.Duration
+	// Replicas is nil for a daemon that has none.
+	Replicas Replicas
 	// Version is the program's.
 	Version string
 }
@@ -55,6 +58,10 @@ type Handler struct {
 	// The SDK has one handler for the protocol's versions with MCP sessions, and one for the later ones.
 	stateful, stateless *mcp.StreamableHTTPHandler
 	manifests           *manifestCache
+	// resuming has one request at a time bring a conversation back from its record.
+	resuming   singleflight.Group
+	streams    context.Context
+	endStreams context.CancelFunc
 
 	mu       sync.Mutex
 	entries  map[string]*entry
@@ -76,9 +83,10 @@ func NewHandler(options HTTPOptions) *Handler {
 			DisableLocalhostProtection: true,
 		})
 	}
+	streams, endStreams := context.WithCancel(context.Background())
 	return &Handler{
 		options: options, stateful: protocol(false), stateless: protocol(true), manifests: newManifestCache(),
-		entries: map[string]*entry{}, ofTenant: map[string]int{},
+		entries: map[string]*entry{}, ofTenant: map[string]int{}, streams: streams, endStreams: endStreams,
 	}
 }
 
@@ -100,12 +108,28 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// The server lifts this once the body has been read.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 	}
+	if r.Method == http.MethodGet {
+		var done func()
+		r, done = h.endable(r)
+		defer done()
+	}
+	if !h.isStateless(r) {
+		release := h.route(w, r, r.Header.Get(mcpSessionHeader))
+		if release == nil {
+			return
+		}
+		defer release()
+	}
 	current, err := h.entryFor(r)
 	if err != nil {
 		h.refuseCaller(w, r, err)
 		return
 	}
 	defer h.leave(current)
+	h.serveEntry(w, r, current)
+}
+
+func (h *Handler) serveEntry(w http.ResponseWriter, r *http.Request, current *entry) {
 	switch {
 	case r.Method == http.MethodDelete:
 		current.end(nil)
@@ -115,12 +139,24 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case current.server == nil:
 		refuse(w, errNoMCPSession)
 		return
+	case r.Method == http.MethodGet:
+		defer h.listen(current)()
 	}
-	release, err := h.holdBody(r, current.tenant)
+	body, release, err := h.holdBody(r, current.tenant)
 	defer release()
 	if err != nil {
 		refuse(w, err)
 		return
+	}
+	if h.options.Replicas != nil && !current.isMCPSession() {
+		method, handle := peek(body)
+		done := func() {}
+		if method == "subscriptions/listen" {
+			r, done = h.endable(r)
+		} else if done = h.route(w, r, handle); done == nil {
+			return
+		}
+		defer done()
 	}
 	if r.Method == http.MethodPost && current.answering.TryAcquire(1) {
 		defer current.answering.Release(1)
@@ -142,7 +178,7 @@ func (h *Handler) entryFor(r *http.Request) (*entry, error) {
 		return nil, err
 	}
 	id := r.Header.Get(mcpSessionHeader)
-	shared := !h.options.NoHandles && r.Method == http.MethodPost && r.Header.Get(versionHeader) >= firstStatelessVersion
+	shared := h.isStateless(r)
 	switch {
 	case shared:
 		current, err := h.enterAs(r.Context(), from, from.sharedID(), maxCallerRequests)
@@ -165,7 +201,11 @@ func (h *Handler) entryFor(r *http.Request) (*entry, error) {
 			"this is an MCP endpoint: POST an initialize request, and then send its %s", mcpSessionHeader)
 	}
 	from.tenant, from.user = status.GetCaller().GetTenant(), status.GetCaller().GetUser()
-	return h.open(from, shared)
+	return h.open(from, shared, nil)
+}
+
+func (h *Handler) isStateless(r *http.Request) bool {
+	return !h.options.NoHandles && r.Method == http.MethodPost && r.Header.Get(versionHeader) >= firstStatelessVersion
 }
 
 // callerOf reads a request's credentials and URL. It leaves the tenant and the user unknown.
@@ -182,15 +222,23 @@ func (h *Handler) callerOf(r *http.Request) (from caller, err error) {
 	return from, nil
 }
 
-// enterAs is enter, once the caller's credentials have been checked.
+// enterAs is enterAnywhere, once the caller's credentials have been checked.
 func (h *Handler) enterAs(ctx context.Context, from caller, id string, maxRequests int) (*entry, error) {
-	// This is the cheapest call that checks credentials. A request that is past its rate
-	// or finds the queue full has passed that check, and may be here to cancel a run.
-	_, err := from.daemon.Skills.ListSkills(ctx, &skilldv1.ListSkillsRequest{PageSize: 1})
-	if err != nil && !errors.Is(err, fault.RateLimited) && !errors.Is(err, fault.QueueFull) {
+	if err := from.check(ctx); err != nil {
 		return nil, err
 	}
-	return h.enter(id, from, maxRequests)
+	return h.enterAnywhere(ctx, id, from, maxRequests)
+}
+
+// check refuses a caller whose credentials are not good.
+func (c caller) check(ctx context.Context) error {
+	// This is the cheapest call that checks credentials. A request that is past its rate
+	// or finds the queue full has passed that check, and may be here to cancel a run.
+	_, err := c.daemon.Skills.ListSkills(ctx, &skilldv1.ListSkillsRequest{PageSize: 1})
+	if errors.Is(err, fault.RateLimited) || errors.Is(err, fault.QueueFull) {
+		return nil
+	}
+	return err
 }
 
 // allowOrigin refuses web pages that the operator has not listed, and answers
@@ -238,6 +286,8 @@ func refuse(w http.ResponseWriter, err error) {
 		code = http.StatusForbidden
 	case fault.RateLimited, fault.QueueFull:
 		code = http.StatusTooManyRequests
+	case fault.RunLost:
+		code = http.StatusBadGateway
 	}
 	if known, ok := errors.AsType[*fault.Error](err); ok && known.RetryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(known.RetryAfter.Seconds()))))

@@ -6,7 +6,7 @@
 // (conversation.go), which has files (files.go) and may have slow calls (slow.go).
 // stdio.go connects one server to a pipe. http.go, entries.go, body.go and answer.go keep
 // servers and conversations over HTTP, where handles.go stands in for MCP sessions, and
-// transfer.go moves files.
+// transfer.go moves files. replicas.go and record.go let several daemons share conversations.
 package mcpapi
 
 import (
@@ -46,7 +46,7 @@ type server struct {
 	// conversation takes the calls that carry no handle. The server ends with it.
 	conversation *conversation
 	// join is set if calls carry handles. It enters a conversation, or starts one if the handle is empty.
-	join      func(handle string) (_ *conversation, leave func(), err error)
+	join      func(ctx context.Context, handle string) (_ *conversation, leave func(), err error)
 	options   Options
 	manifests *manifestCache
 
@@ -72,7 +72,7 @@ type Options struct {
 
 // Serve talks to one client until its input, ctx or credentials end.
 func Serve(ctx context.Context, daemon *client.Client, options Options, in io.Reader, out io.Writer) error {
-	c, err := newConversation(ctx, daemon, options)
+	c, err := newConversation(ctx, daemon, options, nil)
 	if err != nil {
 		return err
 	}
@@ -121,7 +121,8 @@ func (s *server) start() error {
 		err = errors.Join(s.refreshTools(s.conversation.lifetime, quirks{}), s.addSkillMethods())
 	}
 	if err != nil {
-		// There is no workspace yet, so closing cannot fail.
+		// Whatever files it has are from before, and stay. So closing cannot fail.
+		s.conversation.end(errHandedOver)
 		_ = s.conversation.close()
 		return err
 	}
@@ -157,6 +158,8 @@ func (s *server) route(next mcp.MethodHandler) mcp.MethodHandler {
 		ctx, cancel := context.WithCancel(client.Unprivileged(ctx))
 		defer cancel()
 		defer context.AfterFunc(s.conversation.lifetime, cancel)()
+		// A handshake's record is written before its answer goes out.
+		defer s.conversation.changed()
 		switch request := request.(type) {
 		case *mcp.ListToolsRequest:
 			return s.listTools(ctx, quirksOf(request.ClientInfo())), nil

@@ -106,6 +106,7 @@ func (c *conversation) begin(ctx context.Context, call toolkit.Call) *slowCall {
 		}
 		defer done()
 		begun.result = c.Call(ctx, call)
+		c.changed()
 	}()
 	return begun
 }

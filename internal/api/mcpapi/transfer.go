@@ -38,6 +38,11 @@ func originOf(r *http.Request) string {
 func (h *Handler) transfer(w http.ResponseWriter, r *http.Request) error {
 	from := h.identify(r)
 	handle, name, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, FilesPath), "/")
+	release := h.route(w, r, handle)
+	if release == nil {
+		return nil
+	}
+	defer release()
 	current, err := h.enterAs(r.Context(), from, handle, maxConversationRequests)
 	if errors.Is(err, errNoMCPSession) {
 		return errNoConversation

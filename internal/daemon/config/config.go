@@ -25,9 +25,10 @@ type Config struct {
 	// File is the file that was read, if any.
 	File string
 	// Listen is empty when the daemon should use the default socket.
-	Listen  []Address
-	DataDir string
-	Store   Store
+	Listen   []Address
+	DataDir  string
+	Store    Store
+	Replicas Replicas
 	// Backend is "docker", "oci" or "kubernetes".
 	Backend string
 	// Image is empty for the daemon's own runtime image.
@@ -156,7 +157,8 @@ func defaults() *Config {
 	// Scripts mostly wait, so there are more slots than cores.
 	runs := max(8, 4*runtime.NumCPU())
 	return &Config{
-		Backend: "docker",
+		Backend:  "docker",
+		Replicas: Replicas{DrainDelay: 5 * time.Second},
 		Capacity: admission.Capacity{
 			Runs:   runs,
 			Memory: hostMemory() / 4 * 3,

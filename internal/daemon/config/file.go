@@ -42,9 +42,10 @@ func (f *file) decode(root value) {
 		}),
 		"kubernetes": f.decodeKubernetes,
 
-		"tls":   f.decodeTLS,
-		"oidc":  func(v value) { v.items(f.decodeIssuer) },
-		"store": f.decodeStore,
+		"tls":      f.decodeTLS,
+		"oidc":     func(v value) { v.items(f.decodeIssuer) },
+		"store":    f.decodeStore,
+		"replicas": f.decodeReplicas,
 
 		"ceiling":  ceiling(&f.ceiling),
 		"defaults": section(limitKeys(&f.defaults)),

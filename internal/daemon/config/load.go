@@ -28,6 +28,7 @@ type Flags struct {
 	Listen     []string
 	SkillsDirs []string
 	Backend    string
+	Advertise  string
 }
 
 // Load reads and checks a file, and the credentials that it names. With no
@@ -106,6 +107,11 @@ func (f *file) applyFlags(flags Flags, workDir string) (err error) {
 	for _, address := range f.Listen {
 		if err := f.TLS.check(address); err != nil {
 			return fmt.Errorf("%s: %w", f.listenPlace, err)
+		}
+	}
+	if flags.Advertise != "" {
+		if f.Replicas.Advertise, err = parseHostPort(flags.Advertise); err != nil {
+			return fmt.Errorf("--advertise: %w", err)
 		}
 	}
 	f.Backend = cmp.Or(flags.Backend, f.Backend)

@@ -24,6 +24,7 @@ func (c *Config) fixedAtStart() map[string]any {
 		"tls":                            c.TLS,
 		"data_dir":                       c.DataDir,
 		"store":                          c.Store,
+		"replicas":                       c.Replicas,
 		"backend":                        c.Backend,
 		"image":                          c.Image,
 		"engine":                         c.Engine,

@@ -4,7 +4,7 @@
 //
 // limits.go has the kinds of work and their slots, queue.go has how work enters and
 // leaves, and schedule.go decides what starts next. reserve.go counts sessions' containers, budget.go counts bytes and
-// calls, and rate.go counts requests.
+// calls, and rate.go counts requests. shared.go has the slots that replicas share.
 package admission
 
 import (
@@ -38,6 +38,9 @@ type Admit func(context.Context, Work) (release func(), err error)
 
 // Queue admits work. It is safe for concurrent use.
 type Queue struct {
+	// share is nil for a daemon that has no replicas.
+	share Share
+
 	mu       sync.Mutex
 	capacity Capacity
 	limits   [kindCount]limits
@@ -132,6 +135,7 @@ func (q *Queue) Admit(ctx context.Context, work Work) (release func(), err error
 	if err != nil {
 		return nil, err
 	}
+	until := time.Now().Add(limit.wait)
 	select {
 	case err = <-w.answer:
 	default:
@@ -140,7 +144,17 @@ func (q *Queue) Admit(ctx context.Context, work Work) (release func(), err error
 	if err != nil {
 		return nil, err
 	}
-	return sync.OnceFunc(func() { q.release(w) }), nil
+	releaseShared := func() {}
+	if q.share != nil && work.Kind == Run {
+		if releaseShared, err = q.takeShared(ctx, w, until); err != nil {
+			q.release(w)
+			return nil, err
+		}
+	}
+	return sync.OnceFunc(func() {
+		releaseShared()
+		q.release(w)
+	}), nil
 }
 
 // enter queues work, and starts or refuses it at once if it can.

@@ -84,6 +84,6 @@ func (r *run) runIn(ctx context.Context, run func(context.Context, sandbox.Job) 
 	for _, problem := range network.Report().Problems {
 		r.notice("%s", r.secrets.mask.Apply(problem))
 	}
-	r.report(ended, stdout.last.Bytes(), stderr.last.Bytes())
+	r.report(ctx, ended, stdout.last.Bytes(), stderr.last.Bytes())
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/policy"
+	"github.com/skilld/skilld/internal/replica"
 	"github.com/skilld/skilld/internal/run/environment"
 	"github.com/skilld/skilld/internal/run/fullimage"
 	"github.com/skilld/skilld/internal/run/needs"
@@ -18,6 +19,16 @@ type tenantVersion struct {
 	tenant string
 	digest filetree.Hash
 }
+
+// missed is an entry of Runner.missedPrograms.
+type missed struct {
+	Tenant  string        `json:"tenant"`
+	Digest  filetree.Hash `json:"digest"`
+	Program string        `json:"program"`
+}
+
+// missedTopic tells the other replicas, since the caller's next run may reach any of them.
+const missedTopic replica.Topic[missed, struct{}] = "missed-program"
 
 // imageChoice says whether some code needs the full image, and whether it gets it.
 type imageChoice struct {
@@ -43,8 +54,8 @@ func (r *Runner) chooseImage(
 	if err != nil {
 		return choice, err
 	}
-	missed, _ := r.missedPrograms.Get(tenantVersion{request.Tenant, request.Digest})
-	choice.neededFor = cmp.Or(fullimage.NeededFor(list, request.Script), fullimage.NeededFor(request.Own, ""), missed)
+	lacked, _ := r.missedPrograms.Get(tenantVersion{request.Tenant, request.Digest})
+	choice.neededFor = cmp.Or(fullimage.NeededFor(list, request.Script), fullimage.NeededFor(request.Own, ""), lacked)
 	request.CompilerImage = r.parts.Full.Name()
 	// If the code stays on the usual image, this tells its caller where a missing program is.
 	request.Elsewhere = func(need needs.Need) string {
@@ -94,9 +105,10 @@ func (c imageChoice) warnings() []string {
 
 // explainMissing says why a run lacked something. If that is a program of the full
 // image which no reading of the code found, later runs get that image.
-func (r *run) explainMissing(need needs.Need) {
+func (r *run) explainMissing(ctx context.Context, need needs.Need) {
 	if r.image.unneeded && need.Kind == needs.Program && fullimage.Provides(need) {
 		r.runner.missedPrograms.Add(tenantVersion{r.tenant.Name, r.skill.Digest}, need.Name)
+		missedTopic.Survey(ctx, r.parts.Replicas, missed{r.tenant.Name, r.skill.Digest, need.Name})
 		r.notice("program %q is only in the full image, which the skill's runs ask for from now on: run it again", need.Name)
 		return
 	}

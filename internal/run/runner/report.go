@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -22,7 +23,7 @@ const (
 
 // report fills in the result from the sandbox's, and says what the caller can
 // do about each limit that was met and each thing that was missing.
-func (r *run) report(ended sandbox.Result, lastStdout, lastStderr []byte) {
+func (r *run) report(ctx context.Context, ended sandbox.Result, lastStdout, lastStderr []byte) {
 	result, mask := &r.result, r.secrets.mask
 	result.Result, r.lastStdout, r.lastStderr = ended, lastStdout, lastStderr
 	result.StartError = mask.Apply(ended.StartError)
@@ -88,7 +89,7 @@ func (r *run) report(ended sandbox.Result, lastStdout, lastStderr []byte) {
 		}
 	}
 	for _, need := range result.Missing {
-		r.explainMissing(need)
+		r.explainMissing(ctx, need)
 	}
 	r.adviseInstaller(lastStderr)
 	advice := script.Advice(lastStderr, r.skill.Tree.Manifest, skill.Dir(r.skill.Name))

@@ -30,6 +30,7 @@ import (
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/plumbing/cache"
 	"github.com/skilld/skilld/internal/policy"
+	"github.com/skilld/skilld/internal/replica"
 	"github.com/skilld/skilld/internal/run/admission"
 	"github.com/skilld/skilld/internal/run/environment"
 	"github.com/skilld/skilld/internal/run/fullimage"
@@ -80,6 +81,8 @@ type Parts struct {
 	Runs         *runs.Store
 	Audit        *audit.Log
 	Log          *zap.Logger
+	// Replicas is nil for a daemon that has none.
+	Replicas *replica.Group
 	// Ended is told of each run that has a record. After an error, the result is incomplete.
 	Ended func(context.Context, *audit.Record, *Result)
 }
@@ -105,6 +108,10 @@ func New(parts Parts) (*Runner, error) {
 		return nil, err
 	}
 	missedPrograms, err := lru.New[tenantVersion, string](rememberedMisses)
+	missedTopic.Serve(parts.Replicas, func(_ context.Context, told missed) (struct{}, error) {
+		missedPrograms.Add(tenantVersion{told.Tenant, told.Digest}, told.Program)
+		return struct{}{}, nil
+	})
 	return &Runner{
 		parts: parts, issuer: credential.NewIssuer(),
 		copies: copies, installedPaths: installedPaths, missedPrograms: missedPrograms,

@@ -56,6 +56,7 @@ func (m *Manager) tend(ctx context.Context, l *live) {
 	for remain := true; remain && !wait.Within(watchInterval, ctx.Done()); {
 		found, exists, err := m.read(l.id)
 		if err != nil {
+			remain = m.liveOf(l.id) == l
 			continue
 		}
 		reason := m.whyEnd(l, found)
@@ -72,7 +73,7 @@ func (m *Manager) tend(ctx context.Context, l *live) {
 			// Memory is still held if the checkpoint could not get the workspace.
 			remain = t.live == l && (t.HasProcesses() || t.HoldsMemory())
 		})
-		remain = remain && exists
+		remain = remain && exists && m.liveOf(l.id) == l
 	}
 }
 

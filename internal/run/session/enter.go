@@ -106,6 +106,12 @@ func (m *Manager) turnOf(found record) *Turn {
 
 // withTurn calls use with a session's turn, if the session is still there once that comes.
 func (m *Manager) withTurn(ctx context.Context, session id, use func(*Turn)) {
+	// After a lost membership, the session may be another replica's.
+	release, err := m.parts.Replicas.Claim(ctx, session.resource(), func() {})
+	if err != nil {
+		return
+	}
+	defer release()
 	unlock, err := m.lock(ctx, session, maxWaiters)
 	if err != nil {
 		return
@@ -124,7 +130,7 @@ func (m *Manager) lock(ctx context.Context, session id, waiters int) (unlock fun
 	ctx, cancel := context.WithTimeoutCause(ctx, maxWait, fault.New(fault.QueueTimeout,
 		"other commands kept session %q busy: try again later, or use another session", name).Retry(time.Second))
 	defer cancel()
-	unlock, err = m.parts.Folder.Leases.Lock(ctx, "session/"+session.tenant+"/"+session.name, waiters)
+	unlock, err = m.parts.Folder.Leases.Lock(ctx, session.resource(), waiters)
 	if errors.Is(err, database.ErrContended) {
 		return nil, fault.New(fault.QueueFull,
 			"%d commands already wait for session %q: try again later", waiters, name).Retry(time.Second)

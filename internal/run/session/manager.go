@@ -9,6 +9,7 @@
 // session's turn, turn.go is one command's use of that, and settle.go decides what becomes of the
 // container afterwards. Between commands, background.go watches the processes, meter.go charges for
 // their CPU, and checkpoint.go commits their files. access.go reads files and forwards ports.
+// replicas.go has what several daemons need in order to share sessions.
 package session
 
 import (
@@ -23,6 +24,7 @@ import (
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/api/auth"
 	"github.com/skilld/skilld/internal/policy"
+	"github.com/skilld/skilld/internal/replica"
 	"github.com/skilld/skilld/internal/run/admission"
 	"github.com/skilld/skilld/internal/sandbox"
 	"github.com/skilld/skilld/internal/store/database"
@@ -36,7 +38,7 @@ const (
 	closeTimeout = 20 * time.Second
 )
 
-// Parts are what a Manager works with. All are required.
+// Parts are what a Manager works with. All but Replicas are required.
 type Parts struct {
 	// Policy is asked at each use, so that a reload applies.
 	Policy     func() *policy.Policy
@@ -44,6 +46,7 @@ type Parts struct {
 	Pool       *sandbox.Pool
 	Folder     *database.Folder
 	Workspaces *workspace.Store
+	Replicas   *replica.Group
 	Log        *zap.Logger
 }
 
@@ -76,6 +79,8 @@ type live struct {
 	// used is when a caller last did anything, and forwards counts its open connections.
 	used     time.Time
 	forwards int
+	// leaving means that HandOver waits for the session's turn.
+	leaving bool
 
 	// These are set while there are processes.
 	releaseMemory func()
@@ -90,7 +95,9 @@ type live struct {
 
 // New returns a manager, which must be closed before the pool.
 func New(parts Parts) *Manager {
-	return &Manager{parts: parts, live: map[id]*live{}, commands: map[id][]*Request{}}
+	m := &Manager{parts: parts, live: map[id]*live{}, commands: map[id][]*Request{}}
+	m.servePeers()
+	return m
 }
 
 func idOf(caller auth.Identity, name string) (id, error) {
@@ -136,16 +143,15 @@ type Info struct {
 // List returns the sessions that a caller may see, by their stored names.
 func (m *Manager) List(ctx context.Context, caller auth.Identity) (infos []Info, err error) {
 	records, err := m.records(ctx, `WHERE tenant = ? ORDER BY name`, caller.Tenant)
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	active := m.activity(ctx, caller.Tenant)
 	for _, found := range records {
 		user, name, _ := workspace.SplitName(found.name)
 		info := Info{
 			Key: found.name, User: user, Name: name, Workspace: workspace.ShortName(found.workspace),
-			Created: found.created, Used: found.used, Running: m.commands[found.id] != nil,
+			Created: found.created, Used: found.used, Running: active[found.name].Running,
 		}
-		if l := m.live[found.id]; l != nil && l.container.Alive() {
-			info.Used, info.Processes = l.used, l.state.Processes
+		if now := active[found.name]; !now.Used.IsZero() {
+			info.Used, info.Processes = now.Used, now.Processes
 		}
 		if (caller.User == "" || caller.User == user) && (info.Running || !m.expired(found, info.Processes)) {
 			infos = append(infos, info)
@@ -160,17 +166,22 @@ func (m *Manager) Stop(ctx context.Context, caller auth.Identity, name string) (
 	if err != nil {
 		return "", err
 	}
+	return workspace.ShortName(found.workspace), m.stop(ctx, found.id)
+}
+
+// stopHere stops a session that this replica has.
+func (m *Manager) stopHere(ctx context.Context, session id) error {
 	m.locked(func() {
-		for _, command := range m.commands[found.id] {
+		for _, command := range m.commands[session] {
 			command.Cancel(fault.New(fault.Cancelled, "the session was stopped"))
 		}
 	})
-	unlock, err := m.lock(ctx, found.id, database.AnyWaiters)
+	unlock, err := m.lock(ctx, session, database.AnyWaiters)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer unlock()
-	return workspace.ShortName(found.workspace), m.remove(ctx, found.id)
+	return m.remove(ctx, session)
 }
 
 // remove ends a session whose turn the caller has. What its processes wrote in the workspace is kept.
@@ -208,11 +219,17 @@ func (m *Manager) expire(ctx context.Context, where string, args ...any) error {
 		if !m.expired(records[i], nil) {
 			continue
 		}
+		// Only the replica that has a session knows whether its processes still run.
+		release, elsewhere := m.parts.Replicas.Accept(ctx, replica.Target{Resource: records[i].resource()})
+		if elsewhere != nil {
+			continue
+		}
 		unlock, busy := m.lock(ctx, records[i].id, 0)
 		if busy == nil {
 			_, _, err = m.readUnexpired(ctx, records[i].id)
 			unlock()
 		}
+		release()
 	}
 	if err != nil {
 		return fmt.Errorf("expire sessions: %w", err)

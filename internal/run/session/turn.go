@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/sandbox"
@@ -102,12 +103,19 @@ func (t *Turn) Acquire(ctx context.Context, spec sandbox.Spec, preparedKey strin
 	if err != nil {
 		return nil, err
 	}
+	// Once the membership is lost, another replica may take the session, so its processes must end here.
+	release, err := m.parts.Replicas.Claim(ctx, t.record.resource(), container.Close)
+	if err != nil {
+		container.Close()
+		return nil, fault.New(fault.StoreUnavailable, "this replica has lost the session: try again").Because(err)
+	}
 	l := &live{id: t.record.id, container: container, used: time.Now()}
 	t.live = l
 	m.locked(func() { m.live[l.id] = l })
 	m.workers.Go(func() {
 		<-container.Ended()
 		m.forget(l)
+		release()
 	})
 	return container, nil
 }

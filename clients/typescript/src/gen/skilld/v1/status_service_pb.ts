@@ -2,15 +2,15 @@
 // @generated from file skilld/v1/status_service.proto (package skilld.v1, syntax proto3)
 /* eslint-disable */
 
-import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
-import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
+import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file skilld/v1/status_service.proto.
  */
 export const file_skilld_v1_status_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch5za2lsbGQvdjEvc3RhdHVzX3NlcnZpY2UucHJvdG8SCXNraWxsZC52MSISChBHZXRDYWxsZXJSZXF1ZXN0IjYKEUdldENhbGxlclJlc3BvbnNlEiEKBmNhbGxlchgBIAEoCzIRLnNraWxsZC52MS5DYWxsZXIiEgoQR2V0U3RhdHVzUmVxdWVzdCK9AQoRR2V0U3RhdHVzUmVzcG9uc2USDQoFcmVhZHkYASABKAgSEAoIcHJvYmxlbXMYAiADKAkSDwoHdmVyc2lvbhgDIAEoCRIPCgdiYWNrZW5kGAQgASgJEg4KBmVuZ2luZRgFIAEoCRINCgVpbWFnZRgGIAEoCRIhCgZjYWxsZXIYByABKAsyES5za2lsbGQudjEuQ2FsbGVyEiMKBGhvc3QYCCABKAsyFS5za2lsbGQudjEuSG9zdFN0YXR1cyLDAQoGQ2FsbGVyEg4KBnRlbmFudBgBIAEoCRIOCgZzY29wZXMYAiADKAkSEAoIb3BlcmF0b3IYAyABKAgSEAoIb3duX2NvZGUYBCABKAgSEAoIc2Vzc2lvbnMYBSABKAgSDgoGdXBsb2FkGAYgASgIEgwKBHVzZXIYByABKAkSFgoOb3duX2NvZGVfaG9zdHMYCCADKAkSHAoUb3duX2NvZGVfY3JlZGVudGlhbHMYCSADKAkSDwoHc3ViamVjdBgKIAEoCSLEAgoKSG9zdFN0YXR1cxIuCgpjb250YWluZXJzGAEgASgLMhouc2tpbGxkLnYxLkNvbnRhaW5lckNvdW50cxIPCgdydW5uaW5nGAIgASgFEg4KBnF1ZXVlZBgDIAEoBRINCgVzbG90cxgEIAEoBRIdChVtZW1vcnlfcHJvbWlzZWRfYnl0ZXMYBSABKAMSHQoVbWVtb3J5X2NhcGFjaXR5X2J5dGVzGAYgASgDEhAKCGRhdGFfZGlyGAcgASgJEhQKDHN0b3JlX2Zvcm1hdBgIIAEoBRIOCgZza2lsbHMYCSABKAUSFAoMc3RvcmVkX2J5dGVzGAogASgDEhcKD2Rpc2tfZnJlZV9ieXRlcxgLIAEoAxIXCg9wZW5kaW5nX3Jldmlld3MYDCABKAUSGAoQc2VjcmV0c19pbl9jbGVhchgNIAEoCCJjCg9Db250YWluZXJDb3VudHMSDAoEd2FybRgBIAEoBRIQCghzdGFydGluZxgCIAEoBRIMCgRidXN5GAMgASgFEhAKCHByZXBhcmVkGAQgASgFEhAKCHJlbW92aW5nGAUgASgFMp8BCg1TdGF0dXNTZXJ2aWNlEkYKCUdldFN0YXR1cxIbLnNraWxsZC52MS5HZXRTdGF0dXNSZXF1ZXN0Ghwuc2tpbGxkLnYxLkdldFN0YXR1c1Jlc3BvbnNlEkYKCUdldENhbGxlchIbLnNraWxsZC52MS5HZXRDYWxsZXJSZXF1ZXN0Ghwuc2tpbGxkLnYxLkdldENhbGxlclJlc3BvbnNlQjhaNmdpdGh1Yi5jb20vc2VlZC1mMmYwOWExZC9za2lsbGQvZ2VuL3NraWxsZC92MTtza2lsbGR2MWIGcHJvdG8z");
+  fileDesc("Ch5za2lsbGQvdjEvc3RhdHVzX3NlcnZpY2UucHJvdG8SCXNraWxsZC52MSISChBHZXRDYWxsZXJSZXF1ZXN0IjYKEUdldENhbGxlclJlc3BvbnNlEiEKBmNhbGxlchgBIAEoCzIRLnNraWxsZC52MS5DYWxsZXIiEgoQR2V0U3RhdHVzUmVxdWVzdCK9AQoRR2V0U3RhdHVzUmVzcG9uc2USDQoFcmVhZHkYASABKAgSEAoIcHJvYmxlbXMYAiADKAkSDwoHdmVyc2lvbhgDIAEoCRIPCgdiYWNrZW5kGAQgASgJEg4KBmVuZ2luZRgFIAEoCRINCgVpbWFnZRgGIAEoCRIhCgZjYWxsZXIYByABKAsyES5za2lsbGQudjEuQ2FsbGVyEiMKBGhvc3QYCCABKAsyFS5za2lsbGQudjEuSG9zdFN0YXR1cyLDAQoGQ2FsbGVyEg4KBnRlbmFudBgBIAEoCRIOCgZzY29wZXMYAiADKAkSEAoIb3BlcmF0b3IYAyABKAgSEAoIb3duX2NvZGUYBCABKAgSEAoIc2Vzc2lvbnMYBSABKAgSDgoGdXBsb2FkGAYgASgIEgwKBHVzZXIYByABKAkSFgoOb3duX2NvZGVfaG9zdHMYCCADKAkSHAoUb3duX2NvZGVfY3JlZGVudGlhbHMYCSADKAkSDwoHc3ViamVjdBgKIAEoCSLqAgoKSG9zdFN0YXR1cxIuCgpjb250YWluZXJzGAEgASgLMhouc2tpbGxkLnYxLkNvbnRhaW5lckNvdW50cxIPCgdydW5uaW5nGAIgASgFEg4KBnF1ZXVlZBgDIAEoBRINCgVzbG90cxgEIAEoBRIdChVtZW1vcnlfcHJvbWlzZWRfYnl0ZXMYBSABKAMSHQoVbWVtb3J5X2NhcGFjaXR5X2J5dGVzGAYgASgDEhAKCGRhdGFfZGlyGAcgASgJEhQKDHN0b3JlX2Zvcm1hdBgIIAEoBRIOCgZza2lsbHMYCSABKAUSFAoMc3RvcmVkX2J5dGVzGAogASgDEhcKD2Rpc2tfZnJlZV9ieXRlcxgLIAEoAxIXCg9wZW5kaW5nX3Jldmlld3MYDCABKAUSGAoQc2VjcmV0c19pbl9jbGVhchgNIAEoCBIkCghyZXBsaWNhcxgOIAMoCzISLnNraWxsZC52MS5SZXBsaWNhIpIBCgdSZXBsaWNhEgoKAmlkGAEgASgJEg8KB2FkZHJlc3MYAiABKAkSDwoHdmVyc2lvbhgDIAEoCRImCgVzdGF0ZRgEIAEoDjIXLnNraWxsZC52MS5SZXBsaWNhU3RhdGUSDwoHcnVubmluZxgFIAEoBRIOCgZxdWV1ZWQYBiABKAUSEAoIc2Vzc2lvbnMYByABKAUiYwoPQ29udGFpbmVyQ291bnRzEgwKBHdhcm0YASABKAUSEAoIc3RhcnRpbmcYAiABKAUSDAoEYnVzeRgDIAEoBRIQCghwcmVwYXJlZBgEIAEoBRIQCghyZW1vdmluZxgFIAEoBSqeAQoMUmVwbGljYVN0YXRlEh0KGVJFUExJQ0FfU1RBVEVfVU5TUEVDSUZJRUQQABIXChNSRVBMSUNBX1NUQVRFX1JFQURZEAESGwoXUkVQTElDQV9TVEFURV9OT1RfUkVBRFkQAhIaChZSRVBMSUNBX1NUQVRFX0RSQUlOSU5HEAMSHQoZUkVQTElDQV9TVEFURV9VTlJFQUNIQUJMRRAEMp8BCg1TdGF0dXNTZXJ2aWNlEkYKCUdldFN0YXR1cxIbLnNraWxsZC52MS5HZXRTdGF0dXNSZXF1ZXN0Ghwuc2tpbGxkLnYxLkdldFN0YXR1c1Jlc3BvbnNlEkYKCUdldENhbGxlchIbLnNraWxsZC52MS5HZXRDYWxsZXJSZXF1ZXN0Ghwuc2tpbGxkLnYxLkdldENhbGxlclJlc3BvbnNlQjhaNmdpdGh1Yi5jb20vc2VlZC1mMmYwOWExZC9za2lsbGQvZ2VuL3NraWxsZC92MTtza2lsbGR2MWIGcHJvdG8z");
 
 /**
  * @generated from message skilld.v1.GetCallerRequest
@@ -268,6 +268,14 @@ export type HostStatus = Message<"skilld.v1.HostStatus"> & {
    * @generated from field: bool secrets_in_clear = 13;
    */
   secretsInClear: boolean;
+
+  /**
+   * With a shared store: the replica that answered, and then the others. The
+   * containers, runs, memory and disk above are that first replica's alone.
+   *
+   * @generated from field: repeated skilld.v1.Replica replicas = 14;
+   */
+  replicas: Replica[];
 };
 
 /**
@@ -276,6 +284,63 @@ export type HostStatus = Message<"skilld.v1.HostStatus"> & {
  */
 export const HostStatusSchema: GenMessage<HostStatus> = /*@__PURE__*/
   messageDesc(file_skilld_v1_status_service, 5);
+
+/**
+ * One of the daemons that share a store.
+ *
+ * @generated from message skilld.v1.Replica
+ */
+export type Replica = Message<"skilld.v1.Replica"> & {
+  /**
+   * New at each start.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * Where the other replicas reach it.
+   *
+   * @generated from field: string address = 2;
+   */
+  address: string;
+
+  /**
+   * @generated from field: string version = 3;
+   */
+  version: string;
+
+  /**
+   * @generated from field: skilld.v1.ReplicaState state = 4;
+   */
+  state: ReplicaState;
+
+  /**
+   * These are zero for a replica that cannot be reached.
+   *
+   * @generated from field: int32 running = 5;
+   */
+  running: number;
+
+  /**
+   * @generated from field: int32 queued = 6;
+   */
+  queued: number;
+
+  /**
+   * The sessions that have a container on it.
+   *
+   * @generated from field: int32 sessions = 7;
+   */
+  sessions: number;
+};
+
+/**
+ * Describes the message skilld.v1.Replica.
+ * Use `create(ReplicaSchema)` to create a new message.
+ */
+export const ReplicaSchema: GenMessage<Replica> = /*@__PURE__*/
+  messageDesc(file_skilld_v1_status_service, 6);
 
 /**
  * The daemon's containers, each of which is in one of these states.
@@ -318,7 +383,49 @@ export type ContainerCounts = Message<"skilld.v1.ContainerCounts"> & {
  * Use `create(ContainerCountsSchema)` to create a new message.
  */
 export const ContainerCountsSchema: GenMessage<ContainerCounts> = /*@__PURE__*/
-  messageDesc(file_skilld_v1_status_service, 6);
+  messageDesc(file_skilld_v1_status_service, 7);
+
+/**
+ * @generated from enum skilld.v1.ReplicaState
+ */
+export enum ReplicaState {
+  /**
+   * @generated from enum value: REPLICA_STATE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: REPLICA_STATE_READY = 1;
+   */
+  READY = 1,
+
+  /**
+   * It cannot start containers, or cannot reach the database.
+   *
+   * @generated from enum value: REPLICA_STATE_NOT_READY = 2;
+   */
+  NOT_READY = 2,
+
+  /**
+   * It is stopping, and moving its work to the others.
+   *
+   * @generated from enum value: REPLICA_STATE_DRAINING = 3;
+   */
+  DRAINING = 3,
+
+  /**
+   * It is still a member, and did not answer the replica that was asked.
+   *
+   * @generated from enum value: REPLICA_STATE_UNREACHABLE = 4;
+   */
+  UNREACHABLE = 4,
+}
+
+/**
+ * Describes the enum skilld.v1.ReplicaState.
+ */
+export const ReplicaStateSchema: GenEnum<ReplicaState> = /*@__PURE__*/
+  enumDesc(file_skilld_v1_status_service, 0);
 
 /**
  * Says whether the daemon can serve, and what the caller may do. The standard

@@ -1,0 +1,61 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"google.golang.org/grpc/health/grpc_health_v1"
+
+	v1 "github.com/skilld/skilld/gen/skilld/v1"
+)
+
+var (
+	errStopping = errors.New("the daemon is stopping")
+	errNoEngine = errors.New("containers cannot be started: `skillctl status` says why")
+)
+
+// unready says why the daemon should be sent no runs, if it should not.
+func (d *Daemon) unready() error {
+	switch outcast := context.Cause(d.parts.Replicas.Term()); {
+	case d.stopping.Load():
+		return errStopping
+	case outcast != nil:
+		return outcast
+	case !d.engineWorks.Load():
+		return errNoEngine
+	}
+	return nil
+}
+
+// publishHealth brings gRPC's health service up to date. After a stop has begun, that ignores it.
+func (d *Daemon) publishHealth() {
+	d.publishing.Lock()
+	defer d.publishing.Unlock()
+	for service, problem := range map[string]error{
+		"":                                      d.parts.Replicas.Term().Err(),
+		v1.SkillService_ServiceDesc.ServiceName: d.unready(),
+	} {
+		status := grpc_health_v1.HealthCheckResponse_SERVING
+		if problem != nil {
+			status = grpc_health_v1.HealthCheckResponse_NOT_SERVING
+		}
+		d.health.SetServingStatus(service, status)
+	}
+}
+
+// withProbes adds the pages that an orchestrator asks for. Neither calls the engine or the database.
+func (d *Daemon) withProbes(others http.Handler) http.Handler {
+	routes := http.NewServeMux()
+	routes.Handle("/", others)
+	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if problem := d.unready(); problem != nil {
+			http.Error(w, problem.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	return routes
+}

@@ -1,0 +1,5 @@
+CREATE TABLE conversations (
+  handle text COLLATE "C" PRIMARY KEY,
+  used   bigint NOT NULL,
+  record bytea NOT NULL
+);
