@@ -6,14 +6,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/rogpeppe/go-internal/diff"
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/skill"
 )
 
 const (
@@ -135,29 +133,10 @@ func diffFile(before, after filetree.Tree, path string, room int) (FileDiff, err
 	}
 	// The first three lines only name the file.
 	if lines := bytes.SplitAfterN(diff.Diff("a", texts[0], "b", texts[1]), []byte("\n"), 4); len(lines) == 4 {
-		file.Diff = revealed(lines[3])
+		file.Diff = skill.Reveal(string(lines[3]))
 	}
 	if len(file.Diff) > room {
 		file.Diff, file.Omitted = "", "the diff is too long"
 	}
 	return file, nil
-}
-
-// revealed spells out what a screen would hide or act on, since that is where a change can be hidden.
-func revealed(text []byte) string {
-	var shown strings.Builder
-	for len(text) > 0 {
-		r, size := utf8.DecodeRune(text)
-		switch {
-		case r == utf8.RuneError && size == 1:
-			fmt.Fprintf(&shown, "<0x%02X>", text[0])
-		case r != '\n' && r != '\t' && !unicode.IsPrint(r),
-			unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point):
-			fmt.Fprintf(&shown, "<%U>", r)
-		default:
-			shown.WriteRune(r)
-		}
-		text = text[size:]
-	}
-	return shown.String()
 }

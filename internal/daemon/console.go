@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/skilld/skilld/internal/api/console"
+	"github.com/skilld/skilld/internal/api/console/pages"
 	"github.com/skilld/skilld/internal/daemon/config"
 )
 
@@ -57,7 +58,7 @@ func (d *Daemon) listenConsole(tlsConfig *tls.Config) error {
 		origin = scheme + "://" + net.JoinHostPort(host, port)
 	}
 	server, err := console.NewServer(console.Options{
-		Origin: origin, Pages: http.NotFoundHandler(), SignIns: d.parts.SignIns, ClientFor: d.api.ClientForSignIn,
+		Origin: origin, Pages: pages.New(d.options.Log), SignIns: d.parts.SignIns, ClientFor: d.api.ClientForSignIn,
 		Issuers: d.parts.Issuers, OIDC: settings.OIDC, Log: d.options.Log,
 	})
 	if err != nil {

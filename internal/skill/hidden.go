@@ -1,6 +1,7 @@
 package skill
 
 import (
+	"fmt"
 	"iter"
 	"strings"
 	"unicode"
@@ -40,6 +41,37 @@ func Visible(text string) string {
 		return text
 	}
 	return kept.String() + text[from:]
+}
+
+// Reveal spells out, like <U+202E> or <0xFF>, all that a screen would hide or act on, but for
+// line ends and tabs. It is for names and code, where any such character can disguise something.
+func Reveal(text string) string {
+	const brailleBlank = 0x2800
+	var shown strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		switch {
+		case r == utf8.RuneError && size == 1:
+			fmt.Fprintf(&shown, "<0x%02X>", text[0])
+		case r != '\n' && r != '\t' && !unicode.IsPrint(r), invisible(r), r == brailleBlank:
+			fmt.Fprintf(&shown, "<%U>", r)
+		default:
+			shown.WriteRune(r)
+		}
+		text = text[size:]
+	}
+	return shown.String()
+}
+
+// RevealHidden is Reveal for prose. It leaves spaces, and the characters that scripts and emoji need.
+func RevealHidden(text string) string {
+	var shown strings.Builder
+	from := 0
+	for i, r := range hiddenIn(text) {
+		fmt.Fprintf(&shown, "%s<%U>", text[from:i], r)
+		from = i + utf8.RuneLen(r)
+	}
+	return shown.String() + text[from:]
 }
 
 // hiddenIn yields the invisible characters that no script or emoji needs, with their offsets.

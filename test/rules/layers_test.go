@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"internal/daemon/config", "internal/team", "internal/api/grpcapi"},
 	{"internal/api/console"},
 	{"internal/api/mcpapi", "internal/api/toolapi", "toolkit", "internal/cli/localdir", "internal/cli/lockfile"},
-	{"client", "internal/api/filestream", "internal/api/codec", "gen"},
+	{"client", "internal/api/filestream", "internal/api/codec", "internal/api/describe", "gen"},
 	{"internal/run/runner"},
 	{"internal/catalog", "internal/run/environment", "internal/daemon/telemetry"},
 	{
@@ -40,6 +40,7 @@ var confined = map[string][]string{
 	"github.com/minio/minio-go": {"internal/store/objectstore"},
 	"github.com/jackc/pgx":      {"internal/store/database"},
 	"k8s.io":                    {"internal/sandbox/kubernetes"},
+	"github.com/yuin/goldmark":  {"internal/api/console/markup"},
 	"modernc.org/sqlite":        {"internal/store/database"},
 	// Every reader of text then treats a byte-order mark alike.
 	"golang.org/x/text/encoding": {"internal/plumbing/textfile"},
