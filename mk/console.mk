@@ -2,10 +2,14 @@
 
 AXE_VERSION = 4.14.1
 
-.PHONY: test-console tool-axe
+.PHONY: test-console console-picture tool-axe
 
 test-console: tool-axe ## Test the console in a browser (`make test` does too, once axe is installed)
 	$(MAKE) test PACKAGES='./test/console ./test/kit/browsertest'
+
+# With Debian's fonts-inter it has the console's first choice of type.
+console-picture: image ## Renew docs/console.png, from a real run of an example skill
+	go test -count=1 ./test/console -run TestPicture -picture "$(CURDIR)/docs/console.png"
 
 tool-axe:
 	@grep -qs '"version": "$(AXE_VERSION)"' "$(TOOLS)/axe/node_modules/axe-core/package.json" || { $(WITH_NODE) \

@@ -1,0 +1,70 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"flag"
+	"image"
+	"image/color"
+	"image/draw"
+	"image/png"
+	"maps"
+	"os"
+	"slices"
+	"testing"
+
+	v1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/test/kit/daemontest"
+	"github.com/skilld/skilld/test/kit/expect"
+)
+
+var picture = flag.String("picture", "", "write the README's screenshot to this `file`")
+
+func TestPicture(t *testing.T) {
+	if *picture == "" {
+		t.Skip("`make console-picture` runs this")
+	}
+	s := startSite(t, daemontest.Options{}, "{default: {keep: {arguments: true, output: true}}}")
+	installExample(t, s.Client, "csv-chart")
+	sales, err := os.ReadFile("../../examples/sales/sales.csv")
+	expect.NoError(t, err)
+	s.git.File("/sales.csv", sales)
+	_, err = s.Client.Admin.SetSecret(t.Context(), &v1.SetSecretRequest{Name: "CSV_TOKEN", Value: []byte("a-secret-value")})
+	expect.NoError(t, err)
+	const grant = `{network: ["skills.example:443"], credentials: [{secret: CSV_TOKEN, hosts: ["skills.example:443"]}]}`
+	_, err = s.Client.Team.CreateGrant(t.Context(), &v1.CreateGrantRequest{Skill: "csv-chart", Settings: grant})
+	expect.NoError(t, err)
+
+	// The picture is of an everyday run: one that found a warm container.
+	var run *v1.RunScriptResponse
+	expect.Eventually(t, "a warm run", func() bool {
+		run = runScript(t, s.Client,
+			daemontest.Script("csv-chart", "chart.py", "https://skills.example/sales.csv", "region", "revenue"))
+		return run.GetWarm()
+	})
+	v := s.signIn(t, s.Client)
+	v.Theme("light")
+	v.visit("runs/"+run.GetRunId(), "exited 0", "Europe: 219,000", "revenue.png")
+	var height int
+	v.Eval("document.documentElement.scrollHeight", &height)
+	v.Resize(1280, height-24)
+	expect.NoError(t, os.WriteFile(*picture, withPalette(t, v.Screenshot()), 0o644))
+}
+
+// withPalette makes a PNG small, by keeping only its 256 commonest colours.
+func withPalette(t *testing.T, data []byte) []byte {
+	full, err := png.Decode(bytes.NewReader(data))
+	expect.NoError(t, err)
+	counts, bounds := map[color.Color]int{}, full.Bounds()
+	for y := range bounds.Dy() {
+		for x := range bounds.Dx() {
+			counts[full.At(x, y)]++
+		}
+	}
+	colours := slices.SortedFunc(maps.Keys(counts), func(a, b color.Color) int { return cmp.Compare(counts[b], counts[a]) })
+	small := image.NewPaletted(bounds, colours[:min(len(colours), 256)])
+	draw.Draw(small, bounds, full, image.Point{}, draw.Src)
+	var out bytes.Buffer
+	expect.NoError(t, (&png.Encoder{CompressionLevel: png.BestCompression}).Encode(&out, small))
+	return out.Bytes()
+}
