@@ -10,6 +10,7 @@ import (
 	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/run/environment"
 	"github.com/skilld/skilld/internal/run/needs"
+	"github.com/skilld/skilld/internal/store/database"
 )
 
 // openPackages returns the view of the indexes, and adds the builds that use it to the daemon's parts.
@@ -26,11 +27,16 @@ func (d *Daemon) openPackages(ctx context.Context) (*packages.View, error) {
 	if err != nil {
 		return nil, err
 	}
+	var leases *database.Leases
+	if d.folder.Shared() {
+		leases = d.folder.Leases
+	}
 	d.environments, err = environment.New(ctx, environment.Options{
 		Backend:  d.backend,
 		Pool:     parts.Pool,
 		Records:  d.folder.Records,
 		Blobs:    d.folder.Environments,
+		Leases:   leases,
 		View:     view,
 		Admit:    parts.Queue.Admit,
 		Logger:   d.options.Log,

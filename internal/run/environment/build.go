@@ -41,7 +41,7 @@ func (m *Manager) build(ctx context.Context, job *job, say Progress) (*entry, er
 	}
 	built.created = time.Now()
 	built.used, built.saved = built.created, built.created
-	if err := m.save(ctx, built); err != nil {
+	if err := m.save(ctx, built, batch); err != nil {
 		return nil, err
 	}
 	if !built.manifest.IsZero() {

@@ -5,12 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
-	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/sandbox"
+	"github.com/skilld/skilld/internal/store/blob"
 	"github.com/skilld/skilld/internal/store/database"
 )
 
@@ -78,14 +79,16 @@ func (m *Manager) unpublished(e *entry) sandbox.Environment {
 // openLayer takes a hold of its own, since a pool asks after the run has ended.
 func (m *Manager) openLayer(e *entry) (filetree.Tree, func(), error) {
 	m.mu.Lock()
-	if m.entries[e.key] != e {
+	if m.entries[e.key] != e && m.options.Leases == nil {
 		m.mu.Unlock()
-		return filetree.Tree{}, nil, fault.New(fault.ImageMissing,
-			"the skill's dependencies have been collected: run it again to rebuild them")
+		return filetree.Tree{}, nil, collected()
 	}
 	e.users++
 	m.mu.Unlock()
-	release := m.releaser(e)
+	release, err := m.leaseHeld(e)
+	if err != nil {
+		return filetree.Tree{}, nil, err
+	}
 	manifest, err := m.readManifest(e.manifest)
 	if err != nil {
 		release()
@@ -103,7 +106,10 @@ func (m *Manager) readManifest(hash filetree.Hash) (filetree.Manifest, error) {
 }
 
 func (m *Manager) load(ctx context.Context) error {
-	return m.options.Records.Each(ctx, func(rows database.Rows) error {
+	m.mu.Lock()
+	before, recorded := maps.Clone(m.entries), map[filetree.Hash]*entry{}
+	m.mu.Unlock()
+	err := m.options.Records.Each(ctx, func(rows database.Rows) error {
 		var (
 			e                             entry
 			key, manifest, packages, left []byte
@@ -117,12 +123,16 @@ func (m *Manager) load(ctx context.Context) error {
 			err = errors.Join(err, e.manifest.UnmarshalText(manifest))
 		}
 		e.created, e.used, e.saved = time.Unix(0, created), time.Unix(0, used), time.Unix(0, used)
-		m.entries[e.key] = &e
+		recorded[e.key] = &e
 		return err
 	}, `SELECT key, tenant, image, manifest, bytes, packages, left_out, created, used FROM environments`)
+	if err == nil {
+		m.merge(before, recorded)
+	}
+	return err
 }
 
-func (m *Manager) save(ctx context.Context, e *entry) error {
+func (m *Manager) save(ctx context.Context, e *entry, files *blob.Batch) error {
 	packages, packagesErr := json.Marshal(e.packages)
 	left, leftErr := json.Marshal(e.leftOut)
 	if err := errors.Join(packagesErr, leftErr); err != nil {
@@ -132,12 +142,15 @@ func (m *Manager) save(ctx context.Context, e *entry) error {
 	if !e.manifest.IsZero() {
 		manifest = e.manifest.String()
 	}
-	_, err := m.options.Records.Exec(ctx,
-		`INSERT INTO environments (key, tenant, image, manifest, bytes, packages, warnings, left_out, created, used)
+	err := m.change(ctx, func(tx *database.Tx) error {
+		_, err := tx.Exec(
+			`INSERT INTO environments (key, tenant, image, manifest, bytes, packages, warnings, left_out, created, used)
 		VALUES (?1, ?2, ?3, ?4, ?5, ?6, '[]', ?7, ?8, ?9) ON CONFLICT (key) DO UPDATE
 		SET image = ?3, manifest = ?4, bytes = ?5, packages = ?6, left_out = ?7, created = ?8, used = ?9`,
-		e.key.String(), e.tenant, e.image, manifest, e.bytes, string(packages), string(left),
-		e.created.UnixNano(), e.used.UnixNano())
+			e.key.String(), e.tenant, e.image, manifest, e.bytes, string(packages), string(left),
+			e.created.UnixNano(), e.used.UnixNano())
+		return errors.Join(err, files.Check())
+	})
 	if err != nil {
 		return fmt.Errorf("record environment: %w", err)
 	}
@@ -157,9 +170,10 @@ func (m *Manager) saveUse(ctx context.Context) error {
 	if len(times) == 0 {
 		return nil
 	}
-	return m.options.Records.Write(ctx, func(tx *database.Tx) error {
+	return m.change(ctx, func(tx *database.Tx) error {
 		for key, used := range times {
-			if _, err := tx.Exec(`UPDATE environments SET used = ? WHERE key = ?`, used.UnixNano(), key.String()); err != nil {
+			const update = `UPDATE environments SET used = ?1 WHERE key = ?2 AND used < ?1`
+			if _, err := tx.Exec(update, used.UnixNano(), key.String()); err != nil {
 				return err
 			}
 		}

@@ -51,8 +51,13 @@ func (m *Manager) collect(ctx context.Context, alwaysSweep bool) (blob.Usage, er
 		return blob.Usage{}, err
 	}
 	defer done()
-	victims := m.evict(m.settings().MaxBytes)
-	if err := errors.Join(m.forget(ctx, victims), m.saveUse(ctx)); err != nil || (len(victims) == 0 && !alwaysSweep) {
+	leased, err := m.leased()
+	if err = errors.Join(err, m.refresh(ctx)); err != nil {
+		return blob.Usage{}, err
+	}
+	victims := m.evict(m.settings().MaxBytes, leased)
+	err = errors.Join(m.forget(ctx, victims), m.discardDeparted(ctx), m.saveUse(ctx))
+	if err != nil || (len(victims) == 0 && !alwaysSweep) {
 		return blob.Usage{}, err
 	}
 	return m.options.Blobs.Sweep(ctx, m.live(ctx))
@@ -60,7 +65,7 @@ func (m *Manager) collect(ctx context.Context, alwaysSweep bool) (blob.Usage, er
 
 // evict takes entries out of the cache, so that no run can find them. For each limit,
 // bytes and then entries, the tenant that uses the most loses its least recently used entry first.
-func (m *Manager) evict(maxBytes int64) (victims []*entry) {
+func (m *Manager) evict(maxBytes int64, leased map[filetree.Hash]bool) (victims []*entry) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	oldestFirst := slices.SortedFunc(maps.Values(m.entries), func(a, b *entry) int { return a.used.Compare(b.used) })
@@ -79,7 +84,7 @@ func (m *Manager) evict(maxBytes int64) (victims []*entry) {
 			}
 			total += weigh(e)
 			held[e.tenant] += weigh(e)
-			if weigh(e) > 0 && e.users == 0 && e != newest {
+			if weigh(e) > 0 && e.users == 0 && !leased[e.manifest] && e != newest {
 				unused[e.tenant] = append(unused[e.tenant], e)
 			}
 		}
@@ -106,14 +111,13 @@ func (m *Manager) evict(maxBytes int64) (victims []*entry) {
 // goes back into the cache.
 func (m *Manager) forget(ctx context.Context, victims []*entry) (failures error) {
 	for _, e := range victims {
-		var err error
-		if !e.manifest.IsZero() && !m.hasLayer(e.manifest) {
-			err = m.options.Pool.Discard(ctx, m.environment(e, e.image))
-		}
+		err := m.discard(ctx, e)
 		if err == nil {
-			// A new build may have taken the key meanwhile.
-			_, err = m.options.Records.Exec(ctx, `DELETE FROM environments WHERE key = ? AND created = ?`,
-				e.key.String(), e.created.UnixNano())
+			err = m.change(ctx, func(tx *database.Tx) error {
+				// A new build may have taken the key meanwhile.
+				_, err := tx.Exec(`DELETE FROM environments WHERE key = ? AND created = ?`, e.key.String(), e.created.UnixNano())
+				return err
+			})
 		}
 		if err != nil {
 			m.mu.Lock()
@@ -125,6 +129,14 @@ func (m *Manager) forget(ctx context.Context, victims []*entry) (failures error)
 		}
 	}
 	return failures
+}
+
+// discard removes an entry's layer from the engine, unless another entry has it too.
+func (m *Manager) discard(ctx context.Context, e *entry) error {
+	if e.manifest.IsZero() || m.hasLayer(e.manifest) {
+		return nil
+	}
+	return m.options.Pool.Discard(ctx, m.environment(e, e.image))
 }
 
 // drop removes an entry so that it is built anew, unless a run is using it.
@@ -153,17 +165,26 @@ func (m *Manager) hasLayer(manifest filetree.Hash) bool {
 
 func (m *Manager) live(ctx context.Context) blob.Live {
 	return func(keep func(filetree.Hash)) error {
-		return m.options.Records.Each(ctx, func(rows database.Rows) error {
+		var manifests []filetree.Hash
+		err := m.options.Records.Each(ctx, func(rows database.Rows) error {
 			var text string
 			if err := rows.Scan(&text); err != nil {
 				return err
 			}
 			hash, err := filetree.ParseHash(text)
-			if err != nil {
-				return err
-			}
-			return m.eachBlob(hash, keep)
+			manifests = append(manifests, hash)
+			return err
 		}, `SELECT DISTINCT manifest FROM environments WHERE manifest != ''`)
+		if err != nil {
+			return err
+		}
+		leased, err := m.leased()
+		for _, hash := range slices.AppendSeq(manifests, maps.Keys(leased)) {
+			if err == nil {
+				err = m.eachBlob(hash, keep)
+			}
+		}
+		return err
 	}
 }
 
@@ -195,6 +216,7 @@ func (m *Manager) Verify(ctx context.Context) (blob.Report, error) {
 	if err != nil || len(report.Bad) == 0 {
 		return report, err
 	}
+	err = m.refresh(ctx)
 	m.mu.Lock()
 	entries := slices.Collect(maps.Values(m.entries))
 	m.mu.Unlock()

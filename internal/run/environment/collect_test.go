@@ -13,7 +13,7 @@ func TestTenantWithManyEnvironmentsEvictsItsOwn(t *testing.T) {
 		key := filetree.HashOf([]byte{byte(i)})
 		m.entries[key] = &entry{key: key, tenant: tenant, bytes: 10, used: time.Unix(int64(i), 0)}
 	}
-	victims := m.evict(30)
+	victims := m.evict(30, nil)
 	if len(victims) != 3 {
 		t.Fatalf("%d were evicted, want 3", len(victims))
 	}

@@ -46,12 +46,15 @@ type rig struct {
 	indexes    map[needs.Ecosystem]string
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t *testing.T) *rig { return newRigOn(t, database.Options{}) }
+
+func newRigOn(t *testing.T, store database.Options) *rig {
 	initPath, _ := sandboxtest.Engine(t)
 	r := &rig{t: t, dir: t.TempDir(), index: indextest.NewIndex(t)}
 	r.wanted = Settings{Memory: 1 << 30}
 	r.indexes = map[needs.Ecosystem]string{needs.Python: indextest.PythonURL, needs.NPM: indextest.NPMURL}
-	r.folder = databasetest.Open(t, r.dir)
+	store.Dir = r.dir
+	r.folder = databasetest.OpenWith(t, store)
 	backend, err := docker.New(docker.Options{InitPath: initPath, Instance: r.folder.Instance})
 	must(t, err)
 	t.Cleanup(func() { must(t, backend.Close()) })
@@ -81,7 +84,12 @@ func (r *rig) start() {
 		return packages.Settings{Indexes: r.indexes, Guard: guard}
 	}})
 	must(r.t, err)
+	var leases *database.Leases
+	if r.folder.Shared() {
+		leases = r.folder.Leases
+	}
 	r.Manager, err = New(r.t.Context(), Options{
+		Leases:  leases,
 		Backend: r.backend, Pool: r.harness.Pool, Records: r.folder.Records, Blobs: r.folder.Environments, Logger: zap.NewNop(),
 		Settings: func() Settings {
 			r.configured.Lock()

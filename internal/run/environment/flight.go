@@ -78,15 +78,19 @@ func (m *Manager) leave(build *flight, lines chan string) {
 
 func (m *Manager) fly(job *job, build *flight) {
 	started := time.Now()
-	built, err := m.build(m.life, job, func(line string) { m.announce(build, line) })
+	built, err := m.buildOnce(m.life, job, func(line string) { m.announce(build, line) })
 
 	m.mu.Lock()
 	delete(m.flights, job.key)
-	build.built, build.err = built, err
 	if err == nil {
-		built.users = len(build.waiters)
+		// A refresh may have found the record first.
+		if known := m.entries[built.key]; built.is(known) {
+			built = known
+		}
+		built.users += len(build.waiters)
 		m.entries[built.key] = built
 	}
+	build.built, build.err = built, err
 	close(build.done)
 	m.mu.Unlock()
 

@@ -47,12 +47,14 @@ type Settings struct {
 	Memory  int64
 }
 
-// Options are a Manager's parts. All are required.
+// Options are a Manager's parts. All but Leases are required.
 type Options struct {
 	Backend sandbox.Backend
 	Pool    *sandbox.Pool
 	Records *database.DB
 	Blobs   *blob.Store
+	// Leases is nil unless other replicas share the records.
+	Leases *database.Leases
 	// Settings is asked at each use, so that a reloaded configuration applies.
 	Settings func() Settings
 	View     *packages.View
@@ -69,6 +71,10 @@ type Manager struct {
 	// collecting is a semaphore that lets one collection or check run at a time.
 	collecting chan struct{}
 
+	// loading is a semaphore that guards loaded, the revision that entries has caught up with.
+	loading chan struct{}
+	loaded  int64
+
 	// Builds outlive their callers, and end with this context.
 	life    context.Context
 	stop    context.CancelCauseFunc
@@ -84,6 +90,8 @@ type Manager struct {
 	failures   map[filetree.Hash]failure
 	imageIDs   map[string]imageID
 	background map[string]int // by tenant
+	// departed has the entries that other replicas removed, and that this one's engine may still have.
+	departed []*entry
 }
 
 // New loads the environments that earlier runs of the daemon built.
@@ -91,6 +99,7 @@ func New(ctx context.Context, options Options) (*Manager, error) {
 	m := &Manager{
 		options:    options,
 		collecting: make(chan struct{}, 1),
+		loading:    make(chan struct{}, 1),
 		entries:    map[filetree.Hash]*entry{},
 		flights:    map[filetree.Hash]*flight{},
 		failures:   map[filetree.Hash]failure{},

@@ -105,7 +105,11 @@ func (m *Manager) Resolve(ctx context.Context, request Request, progress Progres
 		}
 	}
 	if held != nil {
-		return m.describe(held, job, &request), m.releaser(held), nil
+		release, err := m.leaseHeld(held)
+		if errors.Is(err, errCollected) {
+			return m.Resolve(ctx, request, progress)
+		}
+		return m.describe(held, job, &request), release, err
 	}
 
 	request.declaredOnly = true
@@ -126,6 +130,9 @@ func (m *Manager) lookUp(ctx context.Context, request *Request) (*job, *entry, e
 	job, err := m.plan(ctx, request)
 	if err != nil || job.wanted.empty() {
 		return job, nil, err
+	}
+	if err := m.refresh(ctx); err != nil {
+		return nil, nil, err
 	}
 	if held := m.find(job); held != nil || request.Own == nil {
 		return job, held, nil
