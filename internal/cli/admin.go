@@ -11,7 +11,8 @@ import (
 )
 
 func (a *app) adminCommand() *cobra.Command {
-	return parent("admin", "Verify, clean and back up the daemon's store",
+	return parent("admin", "Verify, clean, back up and migrate the daemon's store",
+		a.migrateCommand(),
 		&cobra.Command{
 			Use:     "verify",
 			Short:   "Check every record and stored byte, and exit 1 on damage",

@@ -27,8 +27,6 @@ import (
 	"github.com/skilld/skilld/internal/run/session"
 	"github.com/skilld/skilld/internal/skillstore"
 	"github.com/skilld/skilld/internal/store/audit"
-	"github.com/skilld/skilld/internal/store/blob"
-	"github.com/skilld/skilld/internal/store/objectstore"
 	"github.com/skilld/skilld/internal/store/runs"
 	"github.com/skilld/skilld/internal/store/secret"
 	"github.com/skilld/skilld/internal/store/signin"
@@ -43,22 +41,12 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 	if err := d.loadCredentialRoots(settings); err != nil {
 		return err
 	}
-	if d.folder, err = openStore(ctx, settings, d.options.Log); err != nil {
+	folder, closeStore, err := openStore(ctx, settings.DataDir, settings.Store, d.options.Log)
+	if err != nil {
 		return err
 	}
-	d.onClose(d.folder.Close)
-	if store := settings.Store; store.Blobs != nil {
-		objects, err := objectstore.Open(ctx, *store.Blobs)
-		if err != nil {
-			return err
-		}
-		d.onClose(infallible(objects.Close))
-		cache, err := blob.OpenCache(filepath.Join(settings.DataDir, "blob-cache"), store.BlobCache)
-		if err != nil {
-			return err
-		}
-		d.folder.ShareBlobs(objects, cache)
-	}
+	d.folder = folder
+	d.onClose(closeStore)
 	if err := d.openTelemetry(ctx); err != nil {
 		return err
 	}

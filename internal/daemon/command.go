@@ -59,7 +59,7 @@ With no flags, skillctl finds it.`,
 	options.StringVar(&flags.Backend, "backend", "", "what runs containers: docker (the default), oci or kubernetes")
 	options.StringVar(&flags.Advertise, "advertise", "",
 		"the `HOST` or HOST:PORT at which other replicas reach this one (default: as it reaches the database)")
-	root.AddCommand(checkCommand(load), imageCommand(&file), dropLostSecretsCommand(load))
+	root.AddCommand(checkCommand(load), imageCommand(&file), dropLostSecretsCommand(load), migrateCommand(load))
 	return root
 }
 

@@ -28,12 +28,12 @@ func dropLostSecretsCommand(load func() (*config.Config, error)) *cobra.Command 
 			if _, err := os.Stat(settings.DataDir); err != nil {
 				return fmt.Errorf("%w: name the data folder with --data-dir", err)
 			}
-			folder, err := openStore(command.Context(), settings, nil)
+			folder, closeStore, err := openStore(command.Context(), settings.DataDir, settings.Store, nil)
 			if err != nil {
 				return err
 			}
 			lines, err := secret.Lost(command.Context(), folder, settings.Store.Keys, yes)
-			if err = errors.Join(err, folder.Close()); err != nil {
+			if err = errors.Join(err, closeStore()); err != nil {
 				return err
 			}
 			switch {

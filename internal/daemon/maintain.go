@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/skilld/skilld/internal/plumbing/wait"
+	"github.com/skilld/skilld/internal/store/blob"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 func (d *Daemon) collectGarbage() {
 	d.folder.Collector.Run(d.background, firstCollection, collectionInterval, func() {
 		if _, err := d.Collect(d.background); err != nil && d.background.Err() == nil {
-			d.options.Log.Error("garbage was not collected", zap.Error(err))
+			d.options.Log.Error("garbage was not collected", zap.Error(withCause(err)))
 		}
 	})
 }
@@ -84,21 +85,30 @@ func (d *Daemon) Verify(ctx context.Context) (problems []string, err error) {
 		return nil, err
 	}
 	defer end()
-	type verifier func(context.Context) ([]string, error)
-	verifiers := []verifier{d.folder.Check, d.parts.Skills.Verify, d.parts.Workspaces.Verify, d.parts.Secrets.Verify}
+	environments := func(ctx context.Context) ([]string, error) {
+		report, err := d.environments.Verify(ctx)
+		return damagedEnvironments(report), err
+	}
+	return verifyAll(ctx,
+		d.folder.Check, d.parts.Skills.Verify, d.parts.Workspaces.Verify, d.parts.Secrets.Verify, environments)
+}
+
+func verifyAll(ctx context.Context, verifiers ...func(context.Context) ([]string, error)) (problems []string, _ error) {
 	for _, verify := range verifiers {
 		found, err := verify(ctx)
-		if err != nil {
-			return nil, err
+		if problems = append(problems, found...); err != nil {
+			return problems, err
 		}
-		problems = append(problems, found...)
 	}
-	environments, err := d.environments.Verify(ctx)
-	if len(environments.Bad) > 0 {
-		const damaged = "%d files of cached dependencies are missing or damaged: their next run builds them again"
-		problems = append(problems, fmt.Sprintf(damaged, len(environments.Bad)))
+	return problems, nil
+}
+
+func damagedEnvironments(report blob.Report) []string {
+	if len(report.Bad) == 0 {
+		return nil
 	}
-	return problems, err
+	const damaged = "%d files of cached dependencies are missing or damaged: their next run builds them again"
+	return []string{fmt.Sprintf(damaged, len(report.Bad))}
 }
 
 // Backup writes a tar archive of the data folder as it is at one moment.

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"go.uber.org/zap"
@@ -11,13 +12,40 @@ import (
 	"github.com/skilld/skilld/internal/daemon/config"
 	"github.com/skilld/skilld/internal/plumbing/wait"
 	"github.com/skilld/skilld/internal/store/database"
+	"github.com/skilld/skilld/internal/store/objectstore"
 )
 
 const settleInterval = time.Second
 
-// openStore opens the data folder, and what the key store names. log may be nil.
-func openStore(ctx context.Context, settings *config.Config, log *zap.Logger) (*database.Folder, error) {
-	return database.Open(ctx, database.Options{Dir: settings.DataDir, Database: settings.Store.Database, Log: log})
+// openStore opens a data folder, with the database and the blobs that the configuration names. log may be nil.
+func openStore(
+	ctx context.Context, dir string, store config.Store, log *zap.Logger,
+) (folder *database.Folder, closeAll func() error, err error) {
+	options := database.Options{Dir: dir, Database: store.Database, Log: log, BlobCache: store.BlobCache}
+	closeObjects := func() {}
+	if store.Blobs != nil {
+		objects, err := objectstore.Open(ctx, *store.Blobs)
+		if err != nil {
+			return nil, nil, err
+		}
+		options.Blobs, closeObjects = objects, objects.Close
+	}
+	if folder, err = database.Open(ctx, options); err != nil {
+		closeObjects()
+		return nil, nil, err
+	}
+	return folder, func() error {
+		defer closeObjects()
+		return folder.Close()
+	}, nil
+}
+
+// withCause adds what an error keeps from callers, for the operator.
+func withCause(err error) error {
+	if known, ok := errors.AsType[*fault.Error](err); ok && known.Unwrap() != nil {
+		return fmt.Errorf("%w (%w)", err, known.Unwrap())
+	}
+	return err
 }
 
 // settleSharedStore does what a single host does at its start, and a replica must do whenever

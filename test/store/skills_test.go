@@ -3,12 +3,15 @@ package store
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/skillstore"
+	"github.com/skilld/skilld/internal/store/blob"
 	"github.com/skilld/skilld/internal/store/workspace"
 	"github.com/skilld/skilld/test/kit/expect"
 )
@@ -62,12 +65,27 @@ func (h *handle) collect() error {
 	return errors.Join(skillsErr, err)
 }
 
+// damageSkillFile changes a blob where it is durable.
+func (h *handle) damageSkillFile(text, damaged string) {
+	hash := filetree.HashOf([]byte(text))
+	shared, ok := sharedBlobs.Load(h.t)
+	if !ok {
+		stored, err := h.folder.Skills.Open(hash)
+		expect.NoError(h.t, err)
+		expect.NoError(h.t, errors.Join(os.WriteFile(stored.Name(), []byte(damaged), 0o600), stored.Close()))
+		return
+	}
+	var upload string
+	_, err := h.folder.Records.Latest().Get([]any{&upload}, `SELECT upload FROM objects WHERE hash = ?`, hash[:])
+	objects, name, ctx := shared.(blob.Objects), "skills/"+hash.Hex()+"."+upload, h.t.Context()
+	content := io.NewSectionReader(strings.NewReader(damaged), 0, int64(len(damaged)))
+	expect.NoError(h.t, errors.Join(err, objects.Delete(ctx, name), objects.Put(ctx, name, content)))
+}
+
 func TestDamageThatOneHandleFoundIsMendedByAnInstallOnTheOther(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, a, b *handle) {
 		expect.NoError(t, a.install(a.sets().Installed, "pdf", "good", plenty))
-		stored, err := a.folder.Skills.Open(filetree.HashOf([]byte("good")))
-		expect.NoError(t, err)
-		expect.NoError(t, errors.Join(os.WriteFile(stored.Name(), []byte("g00d"), 0o600), stored.Close()))
+		a.damageSkillFile("good", "g00d")
 		if problems, err := a.skills.Verify(t.Context()); err != nil || len(problems) != 1 {
 			t.Fatalf("the damage was reported as %q, %v", problems, err)
 		}
@@ -130,12 +148,16 @@ func TestCollectionSparesTheSkillsThatTheOtherHandleUses(t *testing.T) {
 			a.install(sets.Served, "served", "served", plenty)))
 		release, err := a.skills.Hold(digest("held"))
 		expect.NoError(t, errors.Join(err, b.uninstall(b.sets().Installed, "held"), b.collect()))
-		expect.NoError(t, errors.Join(a.readSkill("installed"), a.readSkill("held"), a.readSkill("served")))
+		// Each new handle has nothing cached.
+		c := a.another()
+		expect.NoError(t, errors.Join(c.readSkill("installed"), c.readSkill("held"), c.readSkill("served")))
 
 		release()
-		expect.NoError(t, errors.Join(a.uninstall(sets.Served, "served"), b.collect(), a.readSkill("installed")))
-		expect.Refused(t, a.readSkill("held"), fault.StoreCorrupt)
-		expect.Refused(t, a.readSkill("served"), fault.StoreCorrupt)
+		expect.NoError(t, errors.Join(a.uninstall(sets.Served, "served"), b.collect()))
+		c = a.another()
+		expect.NoError(t, c.readSkill("installed"))
+		expect.Refused(t, c.readSkill("held"), fault.StoreCorrupt)
+		expect.Refused(t, c.readSkill("served"), fault.StoreCorrupt)
 	})
 }
 

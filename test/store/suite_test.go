@@ -15,6 +15,7 @@ import (
 	"github.com/skilld/skilld/internal/store/runs"
 	"github.com/skilld/skilld/internal/store/secret"
 	"github.com/skilld/skilld/internal/store/workspace"
+	"github.com/skilld/skilld/test/kit/buckettest"
 	"github.com/skilld/skilld/test/kit/databasetest"
 	"github.com/skilld/skilld/test/kit/expect"
 	"github.com/skilld/skilld/test/kit/postgrestest"
@@ -25,19 +26,31 @@ const (
 	maxRecords = 10
 )
 
+func TestMain(m *testing.M) { buckettest.Main(m) }
+
 // databases has a row for each kind of store. It makes an empty one, and returns the way to open a handle on it.
 var databases = map[string]func(*testing.T) func() *database.Folder{
-	"sqlite":   func(t *testing.T) func() *database.Folder { return handlesOn(t, "") },
-	"postgres": func(t *testing.T) func() *database.Folder { return handlesOn(t, postgrestest.NewDatabase(t)) },
+	"sqlite": func(t *testing.T) func() *database.Folder {
+		first := databasetest.Open(t, t.TempDir())
+		return func() *database.Folder {
+			folder, err := first.NewHandle()
+			expect.NoError(t, err)
+			return folder
+		}
+	},
+	"postgres and a folder": func(t *testing.T) func() *database.Folder { return replicasOn(t, "file://"+t.TempDir()) },
+	"postgres and a bucket": func(t *testing.T) func() *database.Folder { return replicasOn(t, buckettest.Shared(t).NewURL()) },
 }
 
-// handlesOn opens handles that share one data folder, and so its blobs.
-func handlesOn(t *testing.T, url string) func() *database.Folder {
-	first := databasetest.OpenWith(t, database.Options{Dir: t.TempDir(), Database: url})
+// sharedBlobs has the blob.Objects of each test that has any.
+var sharedBlobs sync.Map
+
+// replicasOn opens handles that each have a data folder, and so a cache, of their own.
+func replicasOn(t *testing.T, blobs string) func() *database.Folder {
+	url, objects := postgrestest.NewDatabase(t), buckettest.Open(t, blobs)
+	sharedBlobs.Store(t, objects)
 	return func() *database.Folder {
-		folder, err := first.NewHandle()
-		expect.NoError(t, err)
-		return folder
+		return databasetest.OpenWith(t, database.Options{Dir: t.TempDir(), Database: url, Blobs: objects, BlobCache: 1 << 20})
 	}
 }
 

@@ -55,8 +55,9 @@ func (m *Manager) collect(ctx context.Context, alwaysSweep bool) (blob.Usage, er
 	if err = errors.Join(err, m.refresh(ctx)); err != nil {
 		return blob.Usage{}, err
 	}
+	m.discardDeparted(ctx)
 	victims := m.evict(m.settings().MaxBytes, leased)
-	err = errors.Join(m.forget(ctx, victims), m.discardDeparted(ctx), m.saveUse(ctx))
+	err = errors.Join(m.forget(ctx, victims), m.saveUse(ctx))
 	if err != nil || (len(victims) == 0 && !alwaysSweep) {
 		return blob.Usage{}, err
 	}
@@ -111,7 +112,12 @@ func (m *Manager) evict(maxBytes int64, leased map[filetree.Hash]bool) (victims 
 // goes back into the cache.
 func (m *Manager) forget(ctx context.Context, victims []*entry) (failures error) {
 	for _, e := range victims {
-		err := m.discard(ctx, e)
+		var err error
+		if m.options.Leases == nil {
+			err = m.discard(ctx, e)
+		} else {
+			m.discardOrPostpone(ctx, e)
+		}
 		if err == nil {
 			err = m.change(ctx, func(tx *database.Tx) error {
 				// A new build may have taken the key meanwhile.

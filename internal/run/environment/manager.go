@@ -90,7 +90,7 @@ type Manager struct {
 	failures   map[filetree.Hash]failure
 	imageIDs   map[string]imageID
 	background map[string]int // by tenant
-	// departed has the entries that other replicas removed, and that this one's engine may still have.
+	// departed has the entries that a replica has evicted, and that this one's engine may still have.
 	departed []*entry
 }
 

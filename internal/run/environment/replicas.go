@@ -5,6 +5,8 @@ import (
 	"errors"
 	"maps"
 
+	"go.uber.org/zap"
+
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/store/database"
@@ -111,21 +113,26 @@ func (m *Manager) leaseHeld(e *entry) (release func(), err error) {
 	return nil, collected()
 }
 
-// discardDeparted removes from this replica's engine what other replicas have evicted.
-func (m *Manager) discardDeparted(ctx context.Context) (failures error) {
+// discardDeparted removes from this replica's engine what any replica has evicted.
+func (m *Manager) discardDeparted(ctx context.Context) {
 	m.mu.Lock()
 	departed := m.departed
 	m.departed = nil
 	m.mu.Unlock()
 	for _, e := range departed {
-		if err := m.discard(ctx, e); err != nil {
-			m.mu.Lock()
-			m.departed = append(m.departed, e)
-			m.mu.Unlock()
-			failures = errors.Join(failures, err)
-		}
+		m.discardOrPostpone(ctx, e)
 	}
-	return failures
+}
+
+// discardOrPostpone leaves a layer to the next collection if it cannot be removed now, as while
+// another replica on the same engine has a container of it.
+func (m *Manager) discardOrPostpone(ctx context.Context, e *entry) {
+	if err := m.discard(ctx, e); err != nil {
+		m.options.Logger.Info("evicted dependencies stay in the engine for now", zap.Error(err))
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.departed = append(m.departed, e)
+	}
 }
 
 // leased returns the manifests that any replica is using.

@@ -1,6 +1,8 @@
 package environment
 
 import (
+	"context"
+	"maps"
 	"slices"
 	"sync"
 	"testing"
@@ -10,7 +12,7 @@ import (
 	"github.com/skilld/skilld/test/kit/postgrestest"
 )
 
-func TestReplicasShareEnvironmentsAndPins(t *testing.T) {
+func TestReplicasShareEnvironments(t *testing.T) {
 	store := database.Options{Database: postgrestest.NewDatabase(t), Blobs: buckettest.Open(t, "file://"+t.TempDir())}
 	a, b := newRigOn(t, store), newRigOn(t, store)
 	for _, r := range []*rig{a, b} {
@@ -21,6 +23,14 @@ func TestReplicasShareEnvironmentsAndPins(t *testing.T) {
 			}
 		}
 	}
+	// Both use one engine, where neither can remove an image while the other has a warm container of it.
+	t.Cleanup(func() {
+		for _, r := range []*rig{a, b} {
+			for _, e := range slices.AppendSeq(r.departed, maps.Values(r.entries)) {
+				_ = r.harness.Pool.Discard(context.Background(), r.environment(e, e.image))
+			}
+		}
+	})
 	one, two := requestFor(map[string]string{"requirements.txt": "one"}), requestFor(map[string]string{"requirements.txt": "two"})
 
 	// Both want the same at once. One builds it, and the other runs on that build.

@@ -196,6 +196,15 @@ func (c *Cache) adopt(key cacheKey, file stagedFile) {
 	c.trim()
 }
 
+// doubt has a copy checked against its hash before its next use.
+func (c *Cache) doubt(key cacheKey) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if element := c.entries[key]; element != nil {
+		element.Value.(*cached).checked = false
+	}
+}
+
 // drop removes the copies that match.
 func (c *Cache) drop(matches func(cacheKey) bool) {
 	c.mu.Lock()

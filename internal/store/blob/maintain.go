@@ -30,6 +30,9 @@ type Usage struct {
 	Bytes int64
 }
 
+// Plus returns the sum of two usages.
+func (u Usage) Plus(other Usage) Usage { return Usage{u.Blobs + other.Blobs, u.Bytes + other.Bytes} }
+
 func (u *Usage) add(size int64) {
 	u.Blobs++
 	u.Bytes += size

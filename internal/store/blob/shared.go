@@ -128,7 +128,7 @@ func (s *shared) upload(ctx context.Context, object Object, path string) error {
 }
 
 func (s *shared) distrust(hash filetree.Hash) error {
-	s.cache.drop(func(key cacheKey) bool { return key == cacheKey{s.name, hash} })
+	s.cache.doubt(cacheKey{s.name, hash})
 	found, err := s.index.Find(context.Background(), []filetree.Hash{hash})
 	if object, ok := found[hash]; ok {
 		return s.index.Distrust(context.Background(), object)
@@ -202,6 +202,8 @@ func (s *shared) each(ctx context.Context, visit func(filetree.Hash) error) erro
 }
 
 func (s *shared) read(ctx context.Context, hash filetree.Hash, to io.Writer) error {
+	// A check of the store is also the time to doubt this replica's copy.
+	s.cache.doubt(cacheKey{s.name, hash})
 	object, err := s.find(ctx, hash)
 	if err != nil {
 		return err

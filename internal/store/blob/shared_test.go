@@ -17,7 +17,6 @@ import (
 	"github.com/skilld/skilld/internal/filetree"
 	. "github.com/skilld/skilld/internal/store/blob"
 	"github.com/skilld/skilld/internal/store/database"
-	"github.com/skilld/skilld/internal/store/objectstore"
 	"github.com/skilld/skilld/test/kit/buckettest"
 	"github.com/skilld/skilld/test/kit/databasetest"
 	"github.com/skilld/skilld/test/kit/expect"
@@ -25,22 +24,12 @@ import (
 
 const ampleCache = 1 << 30
 
-func openObjects(t *testing.T, url string) Objects {
-	t.Helper()
-	at, err := objectstore.Parse(url)
-	must(t, err)
-	objects, err := objectstore.Open(t.Context(), at)
-	must(t, err)
-	t.Cleanup(objects.Close)
-	return objects
-}
-
-func openFolder(t *testing.T) Objects { return openObjects(t, "file://"+t.TempDir()) }
+func openFolder(t *testing.T) Objects { return buckettest.Open(t, "file://"+t.TempDir()) }
 
 // onEachPlace runs a case on an empty shared folder, and on an empty part of a bucket.
 func onEachPlace(t *testing.T, test func(t *testing.T, objects Objects)) {
 	t.Run("folder", func(t *testing.T) { test(t, openFolder(t)) })
-	t.Run("bucket", func(t *testing.T) { test(t, openObjects(t, buckettest.Shared(t).NewURL())) })
+	t.Run("bucket", func(t *testing.T) { test(t, buckettest.Open(t, buckettest.Shared(t).NewURL())) })
 }
 
 // replicas are handles on one database, each with its own leases and cache.
@@ -308,6 +297,17 @@ func TestTheCacheOutlastsARestartButItsDamageDoesNot(t *testing.T) {
 	}
 }
 
+func TestVerifyAlsoRidsTheCacheOfDamage(t *testing.T) {
+	dir := t.TempDir()
+	store := newReplicas(t).joinWith(openFolder(t), dir, ampleCache).Files
+	hash := stored(t, store, "right")
+	must(t, os.WriteFile(cachedFiles(t, dir)[0], []byte("wrong"), 0o600))
+	if report, err := store.Verify(t.Context(), only(hash)); err != nil || len(report.Bad) > 0 {
+		t.Fatalf("got %+v, %v", report, err)
+	}
+	wantText(t, store, "right")
+}
+
 func TestAnOutageIsRetryableAndTheCacheStillServes(t *testing.T) {
 	through := func(t *testing.T, objects Objects, stop, resume func()) {
 		all := newReplicas(t)
@@ -339,12 +339,12 @@ func TestAnOutageIsRetryableAndTheCacheStillServes(t *testing.T) {
 	}
 	t.Run("folder", func(t *testing.T) {
 		dir := filepath.Join(t.TempDir(), "mount")
-		through(t, openObjects(t, "file://"+dir),
+		through(t, buckettest.Open(t, "file://"+dir),
 			func() { must(t, errors.Join(os.Rename(dir, dir+".away"), os.Mkdir(dir, 0o700))) },
 			func() { must(t, errors.Join(os.Remove(dir), os.Rename(dir+".away", dir))) })
 	})
 	t.Run("bucket", func(t *testing.T) {
 		server := buckettest.Shared(t)
-		through(t, openObjects(t, server.NewURL()), server.Stop, func() { server.Resume(t) })
+		through(t, buckettest.Open(t, server.NewURL()), server.Stop, func() { server.Resume(t) })
 	})
 }

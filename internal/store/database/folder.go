@@ -7,7 +7,10 @@
 //
 // folder.go and format.go open the store, and maintain.go checks and copies it. db.go is how queries
 // are run, which sqlite*.go and postgres*.go implement. lease.go and lock.go record what calls are
-// using, and membership.go who the replicas are. A handle is one replica's use of the store.
+// using, and membership.go who the replicas are. place.go and objects.go keep track
+// of blobs, and migrate.go and tables.go move a store from one database to the other.
+//
+// A handle is one replica's use of the store.
 package database
 
 import (
@@ -37,6 +40,7 @@ const (
 	skillsName       = "skills"
 	filesName        = "files"
 	environmentsName = "environments"
+	cacheName        = "blob-cache"
 	tempName         = "tmp"
 )
 
@@ -53,6 +57,10 @@ type Options struct {
 	Dir string
 	// Database is a PostgreSQL URL, or empty for SQLite in the data folder.
 	Database string
+	// Blobs is where replicas share blobs, or nil for the data folder. BlobCache bounds the copies of
+	// them in the data folder, in bytes.
+	Blobs     blob.Objects
+	BlobCache int64
 	// Expiry is how long a replica stays a member without reaching PostgreSQL. Zero means 10 seconds.
 	Expiry time.Duration
 	// Log is told of outages and evictions. It may be nil.
@@ -82,6 +90,8 @@ type Folder struct {
 
 	dir     string
 	options Options
+	// cache is nil without Options.Blobs.
+	cache *blob.Cache
 	// server is nil with SQLite.
 	server *postgres
 	// lock is nil in a handle from NewHandle.
@@ -162,10 +172,7 @@ func (f *Folder) connect(ctx context.Context, first *Folder, schema schema) (err
 	if err != nil {
 		return err
 	}
-	for name, store := range f.blobFolders() {
-		*store = blob.New(filepath.Join(f.dir, name), blobLeases{f.Leases, "blobs/" + name}, f.Collector)
-	}
-	return nil
+	return f.openBlobs(first)
 }
 
 func (f *Folder) connectSQLite(first *Folder, schema schema) (err error) {
@@ -241,6 +248,11 @@ func lock(dir string) (*os.File, error) {
 	return file, nil
 }
 
+func unlock(lock *os.File) error {
+	// A child between fork and exec shares the descriptor, so closing is not enough.
+	return errors.Join(syscall.Flock(int(lock.Fd()), syscall.LOCK_UN), lock.Close())
+}
+
 func ensureInstance(dir string) (string, error) {
 	id, err := Instance(dir)
 	if !errors.Is(err, fs.ErrNotExist) {
@@ -274,8 +286,7 @@ func (f *Folder) Close() error {
 		err = f.closeSQLite()
 	}
 	if f.lock != nil {
-		// A child between fork and exec shares the descriptor, so closing is not enough.
-		err = errors.Join(err, syscall.Flock(int(f.lock.Fd()), syscall.LOCK_UN), f.lock.Close())
+		err = errors.Join(err, unlock(f.lock))
 		f.lock = nil
 	}
 	return err

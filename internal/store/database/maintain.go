@@ -44,12 +44,9 @@ func (f *Folder) Check(ctx context.Context) ([]string, error) {
 }
 
 // Backup writes a consistent copy of the live folder to dir, which must not
-// exist, and returns the blobs that it copied. The copy is itself a data
-// folder. A backup that fails is removed, and Open refuses one that was cut short.
+// exist, and returns the blobs that it copied. The copy is a single host's data
+// folder, wherever the store is. A backup that fails is removed, and Open refuses one that was cut short.
 func (f *Folder) Backup(ctx context.Context, dir string) (blob.Usage, error) {
-	if f.Shared() {
-		return blob.Usage{}, fault.New(fault.Disabled, "the store is shared: back up the database and the bucket")
-	}
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return blob.Usage{}, err
@@ -76,8 +73,8 @@ func (f *Folder) copyTo(ctx context.Context, dir string) (total blob.Usage, err 
 		}
 		defer resume()
 	}
-	for _, db := range f.sqliteFiles() {
-		if err := db.snapshot(ctx, filepath.Join(dir, db.name)); err != nil {
+	for name, db := range map[string]*DB{recordsName: f.Records, auditName: f.Audit} {
+		if err := f.export(ctx, db, dir, name); err != nil {
 			return total, err
 		}
 	}
@@ -86,13 +83,41 @@ func (f *Folder) copyTo(ctx context.Context, dir string) (total blob.Usage, err 
 		if err != nil {
 			return total, err
 		}
-		total.Blobs += copied.Blobs
-		total.Bytes += copied.Bytes
+		total = total.Plus(copied)
 	}
 	if err := errors.Join(disk.Sync(dir), disk.Sync(filepath.Dir(dir))); err != nil {
 		return total, err
 	}
 	return total, writeFormat(dir, embeddedSchema().latest())
+}
+
+// export writes one database to a new SQLite file in dir.
+func (f *Folder) export(ctx context.Context, from *DB, dir, name string) error {
+	if file, ok := from.engine.(*sqliteFile); ok {
+		if err := file.snapshot(ctx, filepath.Join(dir, name)); err != nil || f.options.Blobs == nil {
+			return err
+		}
+	}
+	to, err := openSQLite(dir, name, embeddedSchema(), func() {}, "synchronous(FULL)")
+	if err != nil {
+		return err
+	}
+	file := to.engine.(*sqliteFile)
+	err = to.Write(ctx, func(tx *Tx) (err error) {
+		if f.Shared() {
+			_, err = copyTables(ctx, file, from, tx)
+		}
+		if err != nil || name != recordsName {
+			return err
+		}
+		// These say where the original is, and are not true of the copy.
+		_, err = tx.Exec(`DELETE FROM counters WHERE name = ?`, string(migratedFrom))
+		if err == nil {
+			_, err = tx.Exec(`DELETE FROM objects`)
+		}
+		return err
+	})
+	return errors.Join(err, file.close())
 }
 
 // snapshot copies the database to a file. It opens a connection of its own, since the readers may

@@ -11,14 +11,6 @@ import (
 	"github.com/skilld/skilld/internal/store/blob"
 )
 
-// ShareBlobs makes the handle keep its blobs among objects.
-func (f *Folder) ShareBlobs(objects blob.Objects, cache *blob.Cache) {
-	for name, store := range f.blobFolders() {
-		leases := blobLeases{f.Leases, "blobs/" + name}
-		*store = blob.NewShared(name, objects, objectIndex{f.Records, name}, leases, cache, f.Collector)
-	}
-}
-
 // objectIndex implements blob.Index for one blob store, on the table objects.
 type objectIndex struct {
 	db    *DB
@@ -35,7 +27,7 @@ func (x objectIndex) key(object blob.Object) []any {
 }
 
 func (x objectIndex) write(ctx context.Context, change func(*Tx) error) error {
-	return x.db.Write(ctx, change)
+	return x.db.WriteFor(ctx, "objects/"+x.store, change)
 }
 
 // among returns a condition for the store's objects that have any of the hashes, and its arguments.

@@ -24,6 +24,7 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
+	"github.com/skilld/skilld/internal/store/objectstore"
 	"github.com/skilld/skilld/test/kit/expect"
 )
 
@@ -33,9 +34,12 @@ const (
 	AccessKey = "test"
 	SecretKey = "only-for-tests"
 
-	region     = "us-east-1"
-	identities = `{"identities": [{"name": "test", "actions": ["Admin"],
-		"credentials": [{"accessKey": "` + AccessKey + `", "secretKey": "` + SecretKey + `"}]}]}`
+	region = "us-east-1"
+	// Daemons get no more rights than the manual asks for. An admin's write would also make a missing bucket.
+	identities = `{"identities": [
+		{"name": "admin", "actions": ["Admin"], "credentials": [{"accessKey": "admin", "secretKey": "` + SecretKey + `"}]},
+		{"name": "test", "actions": ["Read", "Write", "List"],
+			"credentials": [{"accessKey": "` + AccessKey + `", "secretKey": "` + SecretKey + `"}]}]}`
 )
 
 // Server is one SeaweedFS process, and its files.
@@ -193,7 +197,7 @@ func (s *Server) tryWriting() error {
 // Client lets a test look into the bucket, or damage what is there.
 func (s *Server) Client() *minio.Client {
 	client, err := minio.New(s.Address, &minio.Options{
-		Creds: credentials.NewStaticV4(AccessKey, SecretKey, ""), Region: region, MaxRetries: 1,
+		Creds: credentials.NewStaticV4("admin", SecretKey, ""), Region: region, MaxRetries: 1,
 	})
 	if err != nil {
 		panic(err) // Only a malformed address makes it fail.
@@ -204,6 +208,17 @@ func (s *Server) Client() *minio.Client {
 // NewURL returns a value for store.blobs, with a prefix that is not yet in use.
 func (s *Server) NewURL() string {
 	return fmt.Sprintf("s3://%s/%s?endpoint=http://%s&region=%s", Bucket, rand.Text(), s.Address, region)
+}
+
+// Open opens a value of store.blobs, which may also name a folder, until the test ends.
+func Open(t testing.TB, url string) objectstore.Store {
+	t.Helper()
+	at, err := objectstore.Parse(url)
+	expect.NoError(t, err)
+	objects, err := objectstore.Open(t.Context(), at)
+	expect.NoError(t, err)
+	t.Cleanup(objects.Close)
+	return objects
 }
 
 // Stop ends the server as a crash would. It may be called more than once.

@@ -1,0 +1,68 @@
+package database
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/store/blob"
+	"github.com/skilld/skilld/internal/store/disk"
+)
+
+// sharedBlobsName is an empty file, which says that the blobs of the folder's SQLite files are in store.blobs.
+const sharedBlobsName = "shared-blobs"
+
+// openBlobs opens the blob stores. first is as for connect.
+func (f *Folder) openBlobs(first *Folder) (err error) {
+	if first != nil {
+		f.cache = first.cache
+	} else if err := f.checkBlobsPlace(); err != nil {
+		return err
+	} else if f.options.Blobs != nil {
+		if f.cache, err = blob.OpenCache(filepath.Join(f.dir, cacheName), f.options.BlobCache); err != nil {
+			return err
+		}
+	}
+	if f.options.Blobs != nil {
+		f.ShareBlobs(f.options.Blobs, f.cache)
+		return nil
+	}
+	for name, store := range f.blobFolders() {
+		*store = blob.New(filepath.Join(f.dir, name), blobLeases{f.Leases, "blobs/" + name}, f.Collector)
+	}
+	return nil
+}
+
+// ShareBlobs makes the handle keep its blobs among objects, as Options.Blobs does.
+func (f *Folder) ShareBlobs(objects blob.Objects, cache *blob.Cache) {
+	for name, store := range f.blobFolders() {
+		leases := blobLeases{f.Leases, "blobs/" + name}
+		*store = blob.NewShared(name, objects, objectIndex{f.Records, name}, leases, cache, f.Collector)
+	}
+}
+
+// checkBlobsPlace refuses a change of store.blobs under SQLite files that name blobs, all of which would
+// then be missing.
+func (f *Folder) checkBlobsPlace() error {
+	mark := filepath.Join(f.dir, sharedBlobsName)
+	_, err := os.Stat(mark)
+	wereShared := err == nil
+	if f.Shared() || wereShared == (f.options.Blobs != nil) {
+		return nil
+	}
+	inUse, err := f.Records.Latest().Get([]any{new(int)}, `SELECT 1 FROM skills UNION ALL SELECT 1 FROM contents
+		UNION ALL SELECT 1 FROM workspace_entries UNION ALL SELECT 1 FROM environments`)
+	switch {
+	case err != nil:
+		return err
+	case inUse && wereShared:
+		return fault.New(fault.InvalidConfig, "its blobs are in a bucket or a shared folder: "+
+			"set store.blobs as before. To move them, restore a `skillctl admin backup`")
+	case inUse:
+		return fault.New(fault.InvalidConfig,
+			"its blobs are in the data folder: remove store.blobs, or move the store with `skillctl admin migrate`")
+	case wereShared:
+		return os.Remove(mark)
+	}
+	return disk.Replace(mark, nil)
+}
