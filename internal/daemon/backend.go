@@ -25,6 +25,7 @@ func (d *Daemon) openPool() (_ *sandbox.Pool, err error) {
 	pool := sandbox.NewPool(d.backend, sandbox.PoolOptions{
 		MaxWarm:     settings.Max,
 		IdleTimeout: settings.Idle,
+		Remote:      d.started.Backend == "kubernetes",
 		Logger:      d.options.Log,
 	})
 	d.onClose(infallible(pool.Close))

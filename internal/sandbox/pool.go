@@ -31,7 +31,9 @@ type PoolOptions struct {
 	MaxPreparedBytes int64
 	// IdleTimeout (5 minutes) is how long a container may go unused.
 	IdleTimeout time.Duration
-	Logger      *zap.Logger
+	// Remote means that containers start on other machines, where they slow no run. Refills are then never put off.
+	Remote bool
+	Logger *zap.Logger
 }
 
 // Stats is a pool's state at one moment.

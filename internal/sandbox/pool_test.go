@@ -68,6 +68,15 @@ func TestPoolFollowsDemand(t *testing.T) {
 	})
 }
 
+func TestRemoteContainersAllStartAtOnce(t *testing.T) {
+	withPool(t, PoolOptions{Remote: true}, func(t *testing.T, pool *Pool, _ *fakeBackend) {
+		pool.Keep(specOf("a"), 500)
+		if pause(0); pool.Stats().Starting != 500 {
+			t.Errorf("got %+v", pool.Stats())
+		}
+	})
+}
+
 func TestPoolIsBoundedAndEmptiesWhenIdle(t *testing.T) {
 	withPool(t, PoolOptions{MaxWarm: 3}, func(t *testing.T, pool *Pool, _ *fakeBackend) {
 		for _, image := range []string{"a", "b", "c", "d"} {

@@ -87,7 +87,7 @@ func (p *Pool) reconcile() time.Duration {
 	if p.ctx.Err() != nil || len(p.removing) >= maxBacklog {
 		return next
 	}
-	mayRefill := func() bool { return starting < maxRefills() && !now.Before(p.refillAt) }
+	mayRefill := func() bool { return p.options.Remote || starting < maxRefills() && !now.Before(p.refillAt) }
 	for _, g := range p.groups {
 		for g.starting < len(g.waiters) || (g.needsRefill(now) && mayRefill()) {
 			g.starting++

@@ -106,10 +106,12 @@ func (c *client) failed(action string, err error) error {
 	if errors.Is(err, context.Canceled) {
 		return fmt.Errorf("ask the cluster to %s: %w", action, err)
 	}
-	reason, advice := fault.SandboxUnsupported, ""
+	var advice string
+	reason := fault.SandboxUnsupported
 	switch text := err.Error(); {
 	case strings.Contains(text, "exceeded quota"):
-		reason, advice = fault.EngineUnavailable, "try again, raise the namespace's quota, or lower capacity.runs and pool.max"
+		reason = fault.EngineUnavailable
+		advice = "try again, raise the namespace's quota, or lower capacity.runs and pool.max"
 	case strings.Contains(text, "violates PodSecurity"):
 		advice = "label the namespace pod-security.kubernetes.io/enforce=privileged, " +
 			"since an init container needs NET_ADMIN to take the pod's network away"
@@ -122,8 +124,8 @@ func (c *client) failed(action string, err error) error {
 	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
 		advice = "check the run's image and limits against the namespace's policies"
 	default:
-		return fault.New(fault.EngineUnavailable, "the cluster at %s failed to %s (%.300s): check its API server, and try again",
-			c.config.Host, action, err).Because(err)
+		return fault.New(fault.EngineUnavailable,
+			"the cluster at %s failed to %s (%.300s): check its API server, and try again", c.config.Host, action, err).Because(err)
 	}
 	return fault.New(reason, "the cluster refused to %s in namespace %s (%.500s): %s",
 		action, c.namespace, err, advice).Because(err)
@@ -150,7 +152,9 @@ func (c *client) listPods(ctx context.Context, options meta.ListOptions) (*core.
 
 // remove deletes an object at once, and leaves what it owns to the cluster. One that is gone is no error.
 func (c *client) remove(ctx context.Context, group *rest.RESTClient, resource, name string) error {
-	options := &meta.DeleteOptions{GracePeriodSeconds: new(int64(0)), PropagationPolicy: new(meta.DeletePropagationBackground)}
+	options := &meta.DeleteOptions{
+		GracePeriodSeconds: new(int64(0)), PropagationPolicy: new(meta.DeletePropagationBackground),
+	}
 	err := c.do(ctx, "delete "+resource, group.Delete().Resource(resource).Name(name).Body(options), nil)
 	if apierrors.IsNotFound(err) {
 		return nil

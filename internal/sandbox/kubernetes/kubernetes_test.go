@@ -173,7 +173,7 @@ func TestSweepRemovesOnlyPodsThatNothingStandsFor(t *testing.T) {
 	b := n.backend()
 	container, err := b.Start(t.Context(), sandboxtest.Spec())
 	expect.NoError(t, err)
-	defer container.Remove(t.Context())
+	defer func() { _ = container.Remove(t.Context()) }()
 	leftover, err := b.options.translate(sandboxtest.Spec())
 	expect.NoError(t, err)
 	b.lease.current().adopt(leftover)

@@ -73,7 +73,8 @@ func (o Options) translate(spec sandbox.Spec) (*core.Pod, error) {
 		// A tmpfs has whole pages, and the kubelet evicts a pod whose volume holds more than its limit.
 		const largestPage = 64 << 10
 		limit := resource.NewQuantity((size+largestPage-1)/largestPage*largestPage, resource.BinarySI)
-		share(mount.Destination, core.EmptyDirVolumeSource{Medium: core.StorageMediumMemory, SizeLimit: limit}, &prepare, false)
+		tmpfs := core.EmptyDirVolumeSource{Medium: core.StorageMediumMemory, SizeLimit: limit}
+		share(mount.Destination, tmpfs, &prepare, false)
 		prepare.Command = append(prepare.Command, mount.Destination+"="+mountOption(mount, "mode"))
 	}
 	if spec.Dependencies != nil {

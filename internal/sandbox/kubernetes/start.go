@@ -64,8 +64,9 @@ func (b *Backend) create(ctx context.Context, pod *core.Pod) error {
 		return err
 	}
 	if added := alteration(&pod.Spec, &stored.Spec); added != "" {
-		return fault.New(fault.SandboxUnsupported, "the cluster adds %s to each script's pod, where the script could use it: "+
-			"turn off injection, such as a service mesh's, for namespace %s", added, b.client.namespace)
+		return fault.New(fault.SandboxUnsupported,
+			"the cluster adds %s to each script's pod, where the script could use it: "+
+				"turn off injection, such as a service mesh's, for namespace %s", added, b.client.namespace)
 	}
 	return nil
 }

@@ -121,7 +121,8 @@ func deleteLink(index int32) error {
 		unix.IfInfomsg
 	}{
 		unix.NlMsghdr{
-			Len: unix.SizeofNlMsghdr + unix.SizeofIfInfomsg, Type: unix.RTM_DELLINK, Flags: unix.NLM_F_REQUEST | unix.NLM_F_ACK,
+			Len: unix.SizeofNlMsghdr + unix.SizeofIfInfomsg, Type: unix.RTM_DELLINK,
+			Flags: unix.NLM_F_REQUEST | unix.NLM_F_ACK,
 		},
 		unix.IfInfomsg{Index: index},
 	})
