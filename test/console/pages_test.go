@@ -60,7 +60,7 @@ func emptyFlow(t *testing.T, s *site) {
 		}
 	}
 	v.audit("not-found")
-	v.follow("Back to runs", "Overview")
+	v.follow("Back to runs", "What agents ran")
 }
 
 func keyboardFlow(t *testing.T, s *site) {

@@ -37,10 +37,18 @@ async function refresh() {
 }
 
 async function follow() {
+  const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
   while (button()) {
-    await new Promise((resolve) => setTimeout(resolve, 1000 * button().dataset.seconds));
+    await sleep(button().dataset.seconds);
     if (paused || document.hidden) continue;
-    await refresh().then(() => showState(), () => showState("Reconnecting…"));
+    try {
+      await refresh();
+      showState();
+    } catch {
+      // A daemon in trouble is not helped by being asked often, and each refusal leaves a record.
+      showState("Reconnecting…");
+      await sleep(15);
+    }
   }
 }
 
