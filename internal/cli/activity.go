@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 )
 
 func (a *app) activityCommand() *cobra.Command {
@@ -39,7 +40,7 @@ func activityTable(activity *skilldv1.GetActivityResponse) *table {
 			}
 			from := activity.GetStart().AsTime().Add(time.Duration(i) * activity.GetStep().AsDuration())
 			rows.add(tenant.GetTenant(), formatTime(timestamppb.New(from)), point.GetRuns(), point.GetFailures(),
-				formatDuration(point.GetMedian().AsDuration()), formatDuration(point.GetP95().AsDuration()))
+				describe.Duration(point.GetMedian().AsDuration()), describe.Duration(point.GetP95().AsDuration()))
 		}
 	}
 	return rows

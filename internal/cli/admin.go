@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 )
 
 func (a *app) adminCommand() *cobra.Command {
@@ -53,7 +54,7 @@ func (a *app) verifyStore(ctx context.Context, _ []string) error {
 		for _, problem := range problems {
 			a.printf("%s", problem)
 		}
-		a.printf("found %s in the store", count(len(problems), "problem"))
+		a.printf("found %s in the store", describe.Count(len(problems), "problem"))
 	})
 	if err == nil && len(problems) > 0 {
 		return exitCode(exitFailure)

@@ -21,6 +21,7 @@ import (
 
 	"github.com/skilld/skilld/client"
 	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/api/describe"
 	"github.com/skilld/skilld/internal/plumbing/version"
 )
 
@@ -200,7 +201,7 @@ func (a *app) reportError(command *cobra.Command, err error) int {
 		a.noticef("%v\nsee `%s --help`", err, command.CommandPath())
 		code = exitUsage
 	} else {
-		a.noticef("%s", describe(err))
+		a.noticef("%s", withReason(err))
 	}
 	if command.Name() == "run" {
 		return exitRunFailure
@@ -208,14 +209,14 @@ func (a *app) reportError(command *cobra.Command, err error) int {
 	return code
 }
 
-// describe returns an error's message with its reason, which is stable, so that scripts can match it.
-func describe(err error) string {
+// withReason returns an error's message with its reason, which is stable, so that scripts can match it.
+func withReason(err error) string {
 	known, ok := errors.AsType[*fault.Error](err)
 	switch {
 	case !ok:
 		return err.Error()
 	case known.RetryAfter > 0:
-		return fmt.Sprintf("%v [%s, retry in %s]", err, known.Reason, formatDuration(known.RetryAfter))
+		return fmt.Sprintf("%v [%s, retry in %s]", err, known.Reason, describe.Duration(known.RetryAfter))
 	default:
 		return fmt.Sprintf("%v [%s]", err, known.Reason)
 	}

@@ -135,7 +135,7 @@ func (f *forwarder) serve(ctx context.Context, listener *net.TCPListener) error 
 				_ = local.SetLinger(0)
 				// A local program that hangs up is nothing to report.
 				if failure, ok := errors.AsType[*fault.Error](err); ok && ctx.Err() == nil {
-					f.notice("a connection failed: " + describe(failure))
+					f.notice("a connection failed: " + withReason(failure))
 				}
 			}
 		})

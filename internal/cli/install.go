@@ -11,6 +11,7 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 	"github.com/skilld/skilld/internal/cli/localdir"
 	"github.com/skilld/skilld/internal/filetree"
 )
@@ -70,7 +71,7 @@ wins over a repository of that name; write github:owner/repo to insist.`,
 
 // countSkipped sums up an install that passed over some skills.
 func (a *app) countSkipped(response *skilldv1.InstallResponse, strict bool) {
-	installed := count(len(response.GetSkills()), "skill")
+	installed := describe.Count(len(response.GetSkills()), "skill")
 	summary := fmt.Sprintf("installed %s, skipped %d", installed, len(response.GetProblems()))
 	if unlisted := response.GetUnlisted(); unlisted > 0 {
 		summary += fmt.Sprintf(", and %d more did not fit in the answer", unlisted)
@@ -158,8 +159,8 @@ func (a *app) printInstalled(skills []*skilldv1.Skill, preview bool) {
 	}
 	rows := newTable("NAME", "RESULT", "DIGEST", descriptionColumn)
 	for _, skill := range skills {
-		action := enumWord(skill.GetAction(), "INSTALL_ACTION_")
-		rows.add(skill.GetName(), action, short(skill.GetDigest()), skill.GetDescription())
+		action := describe.Enum(skill.GetAction(), "INSTALL_ACTION_")
+		rows.add(skill.GetName(), action, describe.Short(skill.GetDigest()), skill.GetDescription())
 	}
 	a.printTable(rows, "nothing was installed")
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/skilld/skilld/client"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 )
 
 func (a *app) needsCommand() *cobra.Command {
@@ -94,7 +95,7 @@ func (a *app) grantNeed(ctx context.Context, id string, yes bool) error {
 	if !a.json {
 		a.printField("Skill", need.GetSkill())
 		a.printField("Lacked", fmt.Sprintf("%s %s, in %s, the last of them %s",
-			need.GetKind(), need.GetName(), count(int(need.GetCount()), "run"), need.GetRunId()))
+			need.GetKind(), need.GetName(), describe.Count(int(need.GetCount()), "run"), need.GetRunId()))
 		a.printField("Note", need.GetAdvice())
 		a.printGrant(need.GetTenant(), need.GetGrant(), need.GetEffects())
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 )
 
 const (
@@ -109,7 +110,7 @@ func recordTable(records []*skilldv1.Record) *table {
 			outcome = "sent to " + listPaths(record.GetReachedHosts()) + ": " + record.GetDetail()
 		}
 		if duration := record.GetDuration().AsDuration(); duration > 0 {
-			took = formatDuration(duration)
+			took = describe.Duration(duration)
 		}
 		act := cmp.Or(record.GetScript(), record.GetAction())
 		rows.add(record.GetId(), formatTime(record.GetTime()), record.GetTenant(), record.GetUser(),
@@ -135,8 +136,8 @@ func (a *app) usageCommand() *cobra.Command {
 					"RUN TIME", "CPU TIME", "PEAK MEMORY", "STORED")
 				for _, usage := range response.GetTenants() {
 					rows.add(usage.GetTenant(), usage.GetRuns(), usage.GetInstalls(), usage.GetRefusals(),
-						formatDuration(usage.GetRunTime().AsDuration()),
-						formatDuration(usage.GetCpuTime().AsDuration()),
+						describe.Duration(usage.GetRunTime().AsDuration()),
+						describe.Duration(usage.GetCpuTime().AsDuration()),
 						formatSize(usage.GetPeakMemoryBytes()), formatSize(usage.GetStoredBytes()))
 				}
 				a.printTable(rows, "nothing was used in that time")

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 )
 
 func (a *app) inspectCommand() *cobra.Command {
@@ -48,10 +49,10 @@ func (a *app) printInspection(report *skilldv1.InspectSkillResponse) {
 	a.printField("Name", skill.GetName())
 	a.printField("Description", skill.GetDescription())
 	a.printField("Digest", skill.GetDigest())
-	a.printField("Source", formatOrigin(skill.GetOrigin()))
+	a.printField("Source", describe.Origin(skill.GetOrigin()))
 	a.printField("Path", skill.GetOrigin().GetPath())
 	a.printField("Commit", skill.GetOrigin().GetCommit())
-	a.printField("Size", count(skill.GetFileCount(), "file")+", "+formatSize(skill.GetSizeBytes()))
+	a.printField("Size", describe.Count(skill.GetFileCount(), "file")+", "+formatSize(skill.GetSizeBytes()))
 	if skill.GetPendingReview() {
 		a.printField("State", "waits for review")
 	}
@@ -59,11 +60,11 @@ func (a *app) printInspection(report *skilldv1.InspectSkillResponse) {
 		a.printField("Warning", warning)
 	}
 	a.printSection("Scripts", namesOf(report.GetScripts(), func(script *skilldv1.Script) string {
-		return fmt.Sprintf("%s (%s)", quoted(script.GetPath()), cmp.Or(script.GetInterpreter(), "a binary"))
+		return fmt.Sprintf("%s (%s)", describe.Quoted(script.GetPath()), cmp.Or(script.GetInterpreter(), "a binary"))
 	}))
 	if companions := report.GetCompanions(); len(companions) > 0 {
 		a.printSection("From elsewhere in its source", namesOf(companions, func(file *skilldv1.Finding) string {
-			return quoted(file.GetValue())
+			return describe.Quoted(file.GetValue())
 		}))
 	}
 	a.printSection("Hosts", namesOf(report.GetHosts(), formatFinding))
@@ -77,7 +78,7 @@ func (a *app) printInspection(report *skilldv1.InspectSkillResponse) {
 }
 
 func formatFinding(finding *skilldv1.Finding) string {
-	where := quoted(finding.GetPath())
+	where := describe.Quoted(finding.GetPath())
 	if finding.GetLine() > 0 {
 		where += fmt.Sprintf(":%d", finding.GetLine())
 	}
@@ -110,7 +111,7 @@ func (a *app) policyCommand() *cobra.Command {
 		}
 		return a.show(response, func() {
 			skill := response.GetSkill()
-			a.printf("%s (%s) from %s\n", skill.GetName(), skill.GetDigest(), formatOrigin(skill.GetOrigin()))
+			a.printf("%s (%s) from %s\n", skill.GetName(), skill.GetDigest(), describe.Origin(skill.GetOrigin()))
 			rows := newTable("SETTING", "VALUE", "FROM")
 			for _, value := range response.GetValues() {
 				rows.add(value.GetName(), value.GetValue(), value.GetFrom())
@@ -213,7 +214,7 @@ func (a *app) prepareCommand() *cobra.Command {
 		defer a.warn(environment.GetWarnings())
 		return a.show(response, func() {
 			a.printf("%s runs on %s, with %s added",
-				version.skill, environment.GetImage(), count(len(environment.GetPackages()), "package"))
+				version.skill, environment.GetImage(), describe.Count(len(environment.GetPackages()), "package"))
 			for _, name := range environment.GetPackages() {
 				a.printf("  %s", name)
 			}

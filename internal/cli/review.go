@@ -7,6 +7,7 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 )
 
 func (a *app) reviewCommand() *cobra.Command {
@@ -34,7 +35,8 @@ func (a *app) reviewCommand() *cobra.Command {
 				return err
 			}
 			return a.show(response, func() {
-				a.printf("approved %s at %s", response.GetSkill().GetName(), short(response.GetSkill().GetDigest()))
+				skill := response.GetSkill()
+				a.printf("approved %s at %s", skill.GetName(), describe.Short(skill.GetDigest()))
 			})
 		}),
 	}
@@ -51,7 +53,7 @@ func (a *app) reviewCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.show(response, func() { a.printf("rejected %s at %s", args[0], short(args[1])) })
+			return a.show(response, func() { a.printf("rejected %s at %s", args[0], describe.Short(args[1])) })
 		}),
 	}
 	diff := &cobra.Command{
@@ -82,18 +84,18 @@ func (a *app) diffReview(ctx context.Context, args []string) error {
 		for i, version := range []*skilldv1.Skill{response.GetCurrent(), response.GetSkill()} {
 			if version != nil {
 				a.printField([]string{"Current", "Waiting"}[i],
-					version.GetDigest()+" from "+formatOrigin(version.GetOrigin()))
+					version.GetDigest()+" from "+describe.Origin(version.GetOrigin()))
 			}
 		}
 		for _, file := range response.GetFiles() {
-			a.printf("\n=== %s: %s", quoted(file.GetPath()), file.GetChange())
+			a.printf("\n=== %s: %s", describe.Quoted(file.GetPath()), file.GetChange())
 			a.printDocument(file.GetDiff())
 			if file.GetOmitted() != "" {
 				a.printf("NOT SHOWN, since %s: see `skillctl review read`", file.GetOmitted())
 			}
 		}
 		if more := response.GetUnlistedFiles(); more > 0 {
-			a.printf("\nNOT SHOWN: %s; see `skillctl export`", count(more, "more file"))
+			a.printf("\nNOT SHOWN: %s; see `skillctl export`", describe.Count(more, "more file"))
 		}
 	})
 }
@@ -122,7 +124,7 @@ func (a *app) listReviews(ctx context.Context, _ []string) error {
 		rows := newTable("TENANT", "SKILL", "SOURCE", "DIGEST")
 		for _, review := range response.GetReviews() {
 			skill := review.GetSkill()
-			rows.add(review.GetTenant(), skill.GetName(), formatOrigin(skill.GetOrigin()), skill.GetDigest())
+			rows.add(review.GetTenant(), skill.GetName(), describe.Origin(skill.GetOrigin()), skill.GetDigest())
 		}
 		a.printTable(rows, "nothing waits for review")
 	})

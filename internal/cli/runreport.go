@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 	"github.com/skilld/skilld/internal/cli/localdir"
 	"github.com/skilld/skilld/internal/filetree"
 )
@@ -23,7 +24,7 @@ func (a *app) reportRun(run *skilldv1.RunScriptResponse) {
 		a.noticef(truncated, "stderr", formatSize(run.GetStderrSize()), run.GetStderrHeadSize())
 	}
 	for _, use := range run.GetRefusedHosts() {
-		host := quoted(use.GetHost())
+		host := describe.Quoted(use.GetHost())
 		if use.GetPort() != 0 {
 			host += fmt.Sprintf(":%d", use.GetPort())
 		}
@@ -38,14 +39,14 @@ func (a *app) reportRun(run *skilldv1.RunScriptResponse) {
 	}
 	for _, process := range run.GetSession().GetLostProcesses() {
 		a.noticef("lost process %d, %s: %s",
-			process.GetPid(), quoted(process.GetCommand()), safeLine(run.GetSession().GetLostReason()))
+			process.GetPid(), describe.Quoted(process.GetCommand()), safeLine(run.GetSession().GetLostReason()))
 	}
 	for _, process := range run.GetSession().GetProcesses() {
 		output := ""
 		if process.GetOutputPath() != "" {
-			output = "; it prints to " + quoted(process.GetOutputPath())
+			output = "; it prints to " + describe.Quoted(process.GetOutputPath())
 		}
-		a.noticef("process %d runs on, %s%s", process.GetPid(), quoted(process.GetCommand()), output)
+		a.noticef("process %d runs on, %s%s", process.GetPid(), describe.Quoted(process.GetCommand()), output)
 	}
 	// The daemon's notices explain each limit, but know nothing of flags.
 	for _, limit := range run.GetLimitsHit() {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 )
 
 func (a *app) showRunCommand() *cobra.Command {
@@ -39,7 +40,7 @@ func (a *app) printRun(run *skilldv1.GetRunResponse) {
 	a.printField("Skill", record.GetSkill())
 	a.printField("Digest", record.GetDigest())
 	a.printField("Act", cmp.Or(record.GetScript(), record.GetAction()))
-	a.printField("Arguments", strings.Join(namesOf(run.GetTranscript().GetArgs(), quotedArgument), " "))
+	a.printField("Arguments", describe.Arguments(run.GetTranscript().GetArgs()))
 	a.printField("Detail", record.GetDetail())
 	a.printField("Session", run.GetSession())
 	a.printField("Workspace", run.GetWorkspace())
@@ -52,7 +53,7 @@ func (a *app) printRun(run *skilldv1.GetRunResponse) {
 	a.printField("Changed", listPaths(run.GetChangedPaths()))
 	a.printField("Deleted", listPaths(run.GetDeletedPaths()))
 	if more := run.GetUnlistedPaths(); more > 0 {
-		a.printField("Unlisted", count(more, "more path"))
+		a.printField("Unlisted", describe.Count(more, "more path"))
 	}
 	a.printOutput("Stdout", run.GetTranscript().GetStdout())
 	a.printOutput("Stderr", run.GetTranscript().GetStderr())
@@ -61,14 +62,12 @@ func (a *app) printRun(run *skilldv1.GetRunResponse) {
 	}
 }
 
-func quotedArgument(arg string) string { return cmp.Or(quoted(arg), `""`) }
-
 func (a *app) printTimings(run *skilldv1.GetRunResponse) {
 	t := run.GetTimings()
 	if t == nil {
 		return
 	}
-	took := func(d *durationpb.Duration) string { return formatDuration(d.AsDuration()) }
+	took := func(d *durationpb.Duration) string { return describe.Duration(d.AsDuration()) }
 	container := "cold"
 	if run.GetWarm() {
 		container = "warm"

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 )
 
 func (a *app) listCommand() *cobra.Command {
@@ -25,11 +26,11 @@ func (a *app) listCommand() *cobra.Command {
 			return a.show(&skilldv1.ListSkillsResponse{Skills: skills}, func() {
 				rows := newTable("NAME", "DIGEST", "SOURCE", descriptionColumn)
 				for _, skill := range skills {
-					source := formatOrigin(skill.GetOrigin())
+					source := describe.Origin(skill.GetOrigin())
 					if skill.GetShared() {
 						source += " (shared)"
 					}
-					rows.add(skill.GetName(), short(skill.GetDigest()), source, skill.GetDescription())
+					rows.add(skill.GetName(), describe.Short(skill.GetDigest()), source, skill.GetDescription())
 				}
 				a.printTable(rows, "no skills are installed: add some with `skillctl install`")
 			})

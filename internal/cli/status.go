@@ -12,6 +12,7 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 )
 
 const statusPollInterval = 100 * time.Millisecond
@@ -96,7 +97,7 @@ func (a *app) printStatus(status *skilldv1.GetStatusResponse) {
 	a.printField("Containers", fmt.Sprintf("%d warm, %d prepared, %d starting, %d busy, %d being removed",
 		pool.GetWarm(), pool.GetPrepared(), pool.GetStarting(), pool.GetBusy(), pool.GetRemoving()))
 	a.printField("Store", fmt.Sprintf("%s, %s in %s (format %d, %s free)",
-		count(host.GetSkills(), "skill"), formatSize(host.GetStoredBytes()), host.GetDataDir(),
+		describe.Count(host.GetSkills(), "skill"), formatSize(host.GetStoredBytes()), host.GetDataDir(),
 		host.GetStoreFormat(), formatSize(host.GetDiskFreeBytes())))
 	for i, replica := range host.GetReplicas() {
 		a.printField("Replica", describeReplica(replica, i == 0))
@@ -105,7 +106,7 @@ func (a *app) printStatus(status *skilldv1.GetStatusResponse) {
 		a.printField("Secrets", "stored in the clear: set store.key_file to encrypt them")
 	}
 	if waiting := host.GetPendingReviews(); waiting > 0 {
-		a.printField("Review", count(waiting, "version")+" waiting: see `skillctl review list`")
+		a.printField("Review", describe.Count(waiting, "version")+" waiting: see `skillctl review list`")
 	}
 }
 
@@ -115,7 +116,7 @@ func describeReplica(replica *skilldv1.Replica, answered bool) string {
 		strings.ToLower(strings.ReplaceAll(state, "_", " ")))
 	if replica.GetState() != skilldv1.ReplicaState_REPLICA_STATE_UNREACHABLE {
 		text += fmt.Sprintf(", %d running, %d queued, %s",
-			replica.GetRunning(), replica.GetQueued(), count(replica.GetSessions(), "session"))
+			replica.GetRunning(), replica.GetQueued(), describe.Count(replica.GetSessions(), "session"))
 	}
 	if answered {
 		text += " (this one)"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 	"github.com/skilld/skilld/internal/cli/localdir"
 	"github.com/skilld/skilld/internal/cli/lockfile"
 	"github.com/skilld/skilld/internal/skill"
@@ -50,7 +51,7 @@ host. It lists the named skills, or all that came from a remote source.`,
 				return err
 			}
 			return a.show(&skilldv1.ListSkillsResponse{Skills: skills}, func() {
-				a.printf("pinned %s in %s", count(len(skills), "skill"), name)
+				a.printf("pinned %s in %s", describe.Count(len(skills), "skill"), name)
 			})
 		}),
 	}
@@ -229,7 +230,7 @@ func isPinned(version *skilldv1.Skill, locked lockfile.Skill) bool {
 // installRequestFor returns the request that installs a skill of the lock file in dir.
 func installRequestFor(locked lockfile.Skill, dir string) *skilldv1.InstallRequest {
 	request := &skilldv1.InstallRequest{
-		Source: withRef(locked.Source, locked.Ref),
+		Source: describe.WithRef(locked.Source, locked.Ref),
 		Commit: locked.Commit,
 		Digest: locked.Digest,
 	}

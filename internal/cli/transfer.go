@@ -14,6 +14,7 @@ import (
 	"github.com/skilld/skilld/client"
 	"github.com/skilld/skilld/fault"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 	"github.com/skilld/skilld/internal/api/filestream"
 	"github.com/skilld/skilld/internal/cli/localdir"
 	"github.com/skilld/skilld/internal/filetree"
@@ -135,7 +136,7 @@ func (a *app) put(ctx context.Context, workspace string, files []client.File) er
 	})
 	return a.show(response, func() {
 		a.printf("put %s in %s, which now holds %s",
-			count(len(files), "file"), workspace, formatSize(response.GetWorkspace().GetSizeBytes()))
+			describe.Count(len(files), "file"), workspace, formatSize(response.GetWorkspace().GetSizeBytes()))
 	})
 }
 
@@ -222,7 +223,7 @@ func (a *app) get(
 	for _, file := range localdir.Files(changes.Changed) {
 		listing.Files = append(listing.Files, file.Info)
 	}
-	err = a.show(listing, func() { a.printf("wrote %s to %s", count(len(report.Written), "file"), dir) })
+	err = a.show(listing, func() { a.printf("wrote %s to %s", describe.Count(len(report.Written), "file"), dir) })
 	if err == nil && len(report.Withheld) > 0 {
 		return exitCode(exitFailure)
 	}

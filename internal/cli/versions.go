@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 )
 
 const digestUsage = "use the version whose `DIGEST` begins so (see skillctl history)"
@@ -67,13 +68,14 @@ func (a *app) printUpdates(response *skilldv1.UpdateSkillsResponse, dryRun bool)
 			a.printf("%s is up to date", skill.GetName())
 			continue
 		}
-		verb := enumWord(skill.GetAction(), "INSTALL_ACTION_")
+		verb := describe.Enum(skill.GetAction(), "INSTALL_ACTION_")
 		if dryRun {
 			verb = "would be updated"
 		}
-		a.printf("%s %s: %s -> %s", skill.GetName(), verb, short(update.GetPreviousDigest()), short(skill.GetDigest()))
+		a.printf("%s %s: %s -> %s", skill.GetName(), verb,
+			describe.Short(update.GetPreviousDigest()), describe.Short(skill.GetDigest()))
 		if commit := skill.GetOrigin().GetCommit(); commit != "" {
-			a.printf("  commit   %s -> %s", short(update.GetPreviousCommit()), short(commit))
+			a.printf("  commit   %s -> %s", describe.Short(update.GetPreviousCommit()), describe.Short(commit))
 		}
 		a.printPaths("added", update.GetAddedFiles())
 		a.printPaths("changed", update.GetChangedFiles())
@@ -84,7 +86,7 @@ func (a *app) printUpdates(response *skilldv1.UpdateSkillsResponse, dryRun bool)
 
 func (a *app) printPaths(label string, paths []string) {
 	for _, name := range paths {
-		a.printf("  %-8s %s", label, quoted(name))
+		a.printf("  %-8s %s", label, describe.Quoted(name))
 	}
 }
 
@@ -110,8 +112,8 @@ func (a *app) historyCommand() *cobra.Command {
 						state = "current"
 					}
 					origin := version.GetOrigin()
-					rows.add(short(version.GetDigest()), state, formatTime(version.GetInstallTime()),
-						short(origin.GetCommit()), formatOrigin(origin))
+					rows.add(describe.Short(version.GetDigest()), state, formatTime(version.GetInstallTime()),
+						describe.Short(origin.GetCommit()), describe.Origin(origin))
 				}
 				a.printTable(rows, "the skill has no history")
 			})
@@ -134,7 +136,7 @@ func (a *app) rollbackCommand() *cobra.Command {
 			return err
 		}
 		return a.show(response, func() {
-			a.printf("%s is now at %s", response.GetSkill().GetName(), short(response.GetSkill().GetDigest()))
+			a.printf("%s is now at %s", response.GetSkill().GetName(), describe.Short(response.GetSkill().GetDigest()))
 		})
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 )
 
 func (a *app) workspaceCommand() *cobra.Command {
@@ -66,11 +67,11 @@ func (a *app) listWorkspaceFiles(ctx context.Context, args []string) error {
 			mode := fmt.Sprintf("%04o", file.GetMode())
 			switch file.GetKind() {
 			case skilldv1.FileKind_FILE_KIND_FOLDER:
-				rows.add(mode, "", quoted(file.GetPath()+"/"))
+				rows.add(mode, "", describe.Quoted(file.GetPath()+"/"))
 			case skilldv1.FileKind_FILE_KIND_LINK:
-				rows.add("link", "", quoted(file.GetPath())+" -> "+quoted(file.GetLinkTarget()))
+				rows.add("link", "", describe.Quoted(file.GetPath())+" -> "+describe.Quoted(file.GetLinkTarget()))
 			default:
-				rows.add(mode, formatSize(file.GetSize()), quoted(file.GetPath()))
+				rows.add(mode, formatSize(file.GetSize()), describe.Quoted(file.GetPath()))
 			}
 		}
 		a.printTable(rows, "the workspace is empty")
