@@ -2,7 +2,6 @@ package console
 
 import (
 	"bytes"
-	"cmp"
 	"flag"
 	"image"
 	"image/color"
@@ -29,11 +28,7 @@ func TestPicture(t *testing.T) {
 	sales, err := os.ReadFile("../../examples/sales/sales.csv")
 	expect.NoError(t, err)
 	s.git.File("/sales.csv", sales)
-	_, err = s.Client.Admin.SetSecret(t.Context(), &v1.SetSecretRequest{Name: "CSV_TOKEN", Value: []byte("a-secret-value")})
-	expect.NoError(t, err)
-	const grant = `{network: ["skills.example:443"], credentials: [{secret: CSV_TOKEN, hosts: ["skills.example:443"]}]}`
-	_, err = s.Client.Team.CreateGrant(t.Context(), &v1.CreateGrantRequest{Skill: "csv-chart", Settings: grant})
-	expect.NoError(t, err)
+	grantCredential(t, s.Client, "csv-chart", "CSV_TOKEN")
 
 	// The picture is of an everyday run: one that found a warm container.
 	var run *v1.RunScriptResponse
@@ -61,7 +56,7 @@ func withPalette(t *testing.T, data []byte) []byte {
 			counts[full.At(x, y)]++
 		}
 	}
-	colours := slices.SortedFunc(maps.Keys(counts), func(a, b color.Color) int { return cmp.Compare(counts[b], counts[a]) })
+	colours := slices.SortedFunc(maps.Keys(counts), func(a, b color.Color) int { return counts[b] - counts[a] })
 	small := image.NewPaletted(bounds, colours[:min(len(colours), 256)])
 	draw.Draw(small, bounds, full, image.Point{}, draw.Src)
 	var out bytes.Buffer

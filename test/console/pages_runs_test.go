@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/skilld/skilld/client"
 	"github.com/skilld/skilld/fault"
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/test/kit/daemontest"
@@ -17,18 +18,24 @@ func inSession(name string, request *v1.RunScriptRequest) *v1.RunScriptRequest {
 	return request
 }
 
+// grantCredential lets a skill use a secret on the site's git host.
+func grantCredential(t *testing.T, operator *client.Client, skill, secret string) {
+	t.Helper()
+	_, err := operator.Admin.SetSecret(t.Context(), &v1.SetSecretRequest{Name: secret, Value: []byte("a-secret-value")})
+	expect.NoError(t, err)
+	grant := `{network: ["skills.example:443"], credentials: [{secret: ` + secret + `, hosts: ["skills.example:443"]}]}`
+	_, err = operator.Team.CreateGrant(t.Context(), &v1.CreateGrantRequest{Skill: skill, Settings: grant})
+	expect.NoError(t, err)
+}
+
 func runsFlow(t *testing.T, s *site) {
 	acme := s.operator("acme")
 	s.git.File("/issues", []byte("3 issues are open\n"))
 	daemontest.Upload(t, acme, "tracker", map[string]string{"sync.sh": `
 		curl -sS -H "Authorization: Bearer $TOKEN" "https://skills.example/issues" | tee issues.txt
 		rm old.txt; curl -sS https://metrics.example/ping`})
-	daemontest.Upload(t, acme, "notes", map[string]string{"draft.sh": "echo a > notes", "check.sh": "exit 3", "send.sh": ""})
-	_, err := acme.Admin.SetSecret(t.Context(), &v1.SetSecretRequest{Name: "TOKEN", Value: []byte("a-secret-value")})
-	expect.NoError(t, err)
-	const grant = `{network: ["skills.example:443"], credentials: [{secret: TOKEN, hosts: ["skills.example:443"]}]}`
-	_, err = acme.Team.CreateGrant(t.Context(), &v1.CreateGrantRequest{Skill: "tracker", Settings: grant})
-	expect.NoError(t, err)
+	daemontest.Upload(t, acme, "notes", map[string]string{"draft.sh": "", "check.sh": "exit 3", "send.sh": ""})
+	grantCredential(t, acme, "tracker", "TOKEN")
 	sync := daemontest.Script("tracker", "sync.sh", "--since", "last week")
 	sync.Files = []*v1.File{{Path: "old.txt", Content: []byte("old")}}
 	runScript(t, acme, sync)
@@ -101,7 +108,9 @@ func cancelFlow(t *testing.T, s *site) {
 	v.audit("run-in-progress")
 	v.follow("Cancel run", "The run was cancelled")
 	expect.Refused(t, <-ended, fault.Cancelled)
-	expect.Eventually(t, "the page to show the end", func() bool { return fmt.Sprint(v.Texts("h1 .badge")) == "[cancelled]" })
+	expect.Eventually(t, "the page to show the end", func() bool {
+		return fmt.Sprint(v.Texts("h1 .badge")) == "[cancelled]"
+	})
 	v.shows("main button")
 }
 

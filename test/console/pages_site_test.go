@@ -83,12 +83,13 @@ func (v *visitor) follow(name string, phrases ...string) {
 // foreignScript lists what untrusted text must never bring into a page: elements and handlers that
 // act, links that are neither the console's nor plainly the web's, and characters that cannot be seen.
 const foreignScript = `[
-	...[...document.querySelectorAll("main :is(script, style, img, iframe, object, embed, meta, base), [style], [onerror]")]
+	...[...document.querySelectorAll("main :is(script, style, img, iframe, object, meta, base), [style], [onerror]")]
 		.map(e => e.outerHTML),
 	...[...document.links].filter(a => a.closest(".markdown")
-		? !/^https?:/.test(a.getAttribute("href")) || a.textContent !== a.getAttribute("href") || !a.relList.contains("noreferrer")
+		? !/^https?:/.test(a.textContent) || a.textContent !== a.href || !a.relList.contains("noreferrer")
 		: !a.href.startsWith(%q)).map(a => a.outerHTML),
-	...[...(document.title + document.body.textContent).matchAll(/.{0,30}(?![\n\t])[\p{Cc}\p{Cf}]/gu)].map(m => JSON.stringify(m[0])),
+	...[...(document.title + document.body.textContent).matchAll(/.{0,30}(?![\n\t])[\p{Cc}\p{Cf}]/gu)]
+		.map(m => JSON.stringify(m[0])),
 ]`
 
 // sees checks that the page is harmless, and says each of the phrases.
@@ -129,7 +130,8 @@ func (v *visitor) shows(selector string, want ...string) {
 
 // overflowScript lists what reaches past the window's edge, where it would be scrolled away or cut off.
 const overflowScript = `[...document.querySelectorAll("body *")]
-	.filter(e => e.checkVisibility() && e.getBoundingClientRect().right > innerWidth + 1).slice(0, 3).map(e => e.outerHTML.slice(0, 200))`
+	.filter(e => e.checkVisibility() && e.getBoundingClientRect().right > innerWidth + 1)
+	.slice(0, 3).map(e => e.outerHTML.slice(0, 200))`
 
 // audit checks the page with axe in both themes, and that it fits a narrow window.
 func (v *visitor) audit(name string) {

@@ -18,6 +18,7 @@ const flowTenants = `
   careful: {install: {sources: ["skills.example/*"], review: true}}
   hostile: {sessions: true, keep: {arguments: true, output: true}, install: {review: true}}
   large: {}
+  verbose: {install: {review: true}}
   fenced: {install: {review: true}}
   other: {}
   new: {}`
@@ -93,7 +94,8 @@ func rightsFlow(t *testing.T, s *site) {
 	daemontest.Upload(t, s.operator("other"), "theirs", map[string]string{"a.sh": "true"})
 	theirs := runScript(t, s.operator("other"), daemontest.Script("theirs", "a.sh"))
 	operator := s.operator("fenced")
-	approve(t, operator, daemontest.Upload(t, operator, "ours", map[string]string{"a.sh": "curl https://api.ours.example"}))
+	calls := map[string]string{"a.sh": "curl https://api.ours.example"}
+	approve(t, operator, daemontest.Upload(t, operator, "ours", calls))
 	runScript(t, operator, daemontest.Script("ours", "a.sh"))
 	daemontest.Upload(t, operator, "ours", map[string]string{"a.sh": "true"})
 
@@ -119,7 +121,7 @@ func rightsFlow(t *testing.T, s *site) {
 	v.follow("ours", "Only the operator can approve")
 	v.shows("main button", "Reject")
 	// The button is not what stops an admin.
-	v.Eval(`{ const form = document.querySelector("main form"); form.action = form.action.replace("reject", "approve") }`, nil)
+	v.Eval(`document.querySelectorAll("main form").forEach(f => f.action = f.action.replace("reject", "approve"))`, nil)
 	v.follow("Reject", "Not allowed")
 	v.follow("Reviews", "ours")
 	v.follow("ours")

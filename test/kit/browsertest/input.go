@@ -5,7 +5,7 @@ const findScript = `((selector, name) => {
 	const plain = text => (text ?? "").replace(/\s+/g, " ").trim();
 	const named = e => [e.ariaLabel, e.labels?.[0]?.firstChild?.textContent, e.innerText].map(plain).includes(name);
 	const found = [...document.querySelectorAll(selector)].find(e => e.checkVisibility() && named(e));
-	if (!found) throw new Error("no " + selector + " is named " + name + " on " + location + ":\n" + document.body.innerText);
+	if (!found) throw new Error("no control is named " + name + " on: " + plain(document.body.innerText));
 	found.scrollIntoView({block: "center"});
 	return found;
 })`

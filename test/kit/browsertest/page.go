@@ -40,7 +40,8 @@ func (p *Page) NewTab() *Page { return p.browser.newTab(p.t, p.profile) }
 func (b *Browser) newTab(t testing.TB, profile string) *Page {
 	t.Helper()
 	var made struct{ TargetID, SessionID string }
-	expect.NoError(t, b.call("", "Target.createTarget", object{"url": "about:blank", "browserContextId": profile}, &made))
+	blank := object{"url": "about:blank", "browserContextId": profile}
+	expect.NoError(t, b.call("", "Target.createTarget", blank, &made))
 	expect.NoError(t, b.call("", "Target.attachToTarget", object{"targetId": made.TargetID, "flatten": true}, &made))
 	p := &Page{t: t, browser: b, profile: profile, target: made.TargetID, session: made.SessionID}
 	b.mu.Lock()
@@ -83,7 +84,8 @@ func (p *Page) note(event message) {
 		p.problems = append(p.problems, e.ExceptionDetails.Exception.Description)
 	case "Page.javascriptDialogOpening":
 		p.problems = append(p.problems, "a dialog said: "+e.Message)
-		_, _ = p.browser.send(p.session, "Page.handleJavaScriptDialog", object{"accept": false}) // The next call fails too.
+		// If this fails, so does the test's next call.
+		_, _ = p.browser.send(p.session, "Page.handleJavaScriptDialog", object{"accept": false})
 	}
 }
 

@@ -16,7 +16,8 @@ func TestTextShowsWhatAScreenWouldHide(t *testing.T) {
 		want string
 	}{
 		{Name("a\u202e<b>\n"), `<bdi dir="ltr">a` + unseen("U+202E") + "&lt;b&gt;" + unseen("U+000A") + "</bdi>"},
-		{Code("a\u00a0\u2800\u3164\xff\n"), "a" + unseen("U+00A0") + unseen("U+2800") + unseen("U+3164") + unseen("0xFF") + "\n"},
+		{Code("a\u00a0\u2800\u3164"), "a" + unseen("U+00A0") + unseen("U+2800") + unseen("U+3164")},
+		{Code("\xff\t\n"), unseen("0xFF") + "\t\n"},
 		{Prose("⚠️ 👩‍💻 a\u200db"), "⚠️ 👩‍💻 a" + unseen("U+200D") + "b"},
 		{Message("run `a <b>`"), "run <code>a &lt;b&gt;</code>"},
 		{Message("a lone `"), "a lone `"},
@@ -67,7 +68,8 @@ func FuzzMarkdownKeepsItsLettersAndMakesOnlyPlainElements(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
-	allowed := strings.Fields("p h2 h3 h4 h5 h6 em strong ol ul li hr br pre code blockquote table tr th td span mark a")
+	allowed := strings.Fields(
+		"p h2 h3 h4 h5 h6 em strong ol ul li hr br pre code blockquote table tr th td span mark a")
 	f.Fuzz(func(t *testing.T, source string) {
 		got, _ := Markdown(source)
 		var shown strings.Builder

@@ -39,13 +39,13 @@ func took(d *durationpb.Duration) string {
 
 // duration keeps three digits, since a warm run's phases are shorter than a millisecond.
 func duration(d time.Duration) string {
-	switch {
+	switch d = d.Round(10 * time.Microsecond); {
 	case d >= time.Minute:
 		return describe.Duration(d)
 	case d.Round(time.Millisecond) >= time.Second:
 		return fmt.Sprintf("%.3g s", d.Seconds())
 	}
-	return fmt.Sprintf("%.3g ms", d.Round(10*time.Microsecond).Seconds()*1000)
+	return fmt.Sprintf("%.3g ms", d.Seconds()*1000)
 }
 
 func ago(t *timestamppb.Timestamp) string {

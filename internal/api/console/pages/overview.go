@@ -72,7 +72,8 @@ func (v *visit) overview(ctx context.Context) (view, error) {
 		return err
 	})
 	callIf(!v.Shared(), func() (err error) {
-		data.Sessions, err = api.Sessions.ListSessions(ctx, &v1.ListSessionsRequest{PageSize: glimpse, AllTenants: true})
+		request := &v1.ListSessionsRequest{PageSize: glimpse, AllTenants: true}
+		data.Sessions, err = api.Sessions.ListSessions(ctx, request)
 		return err
 	})
 	callIf(v.May("admin"), func() (err error) {

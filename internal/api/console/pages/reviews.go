@@ -17,7 +17,8 @@ import (
 const maxDiffRows = 2000
 
 func (v *visit) reviews(ctx context.Context) (view, error) {
-	listed, err := v.chosen().Admin.ListReviews(ctx, &v1.ListReviewsRequest{PageSize: pageSize, PageToken: v.Param("page")})
+	request := &v1.ListReviewsRequest{PageSize: pageSize, PageToken: v.Param("page")}
+	listed, err := v.chosen().Admin.ListReviews(ctx, request)
 	return view{template: "reviews", title: "Reviews", data: listed}, err
 }
 
@@ -177,11 +178,13 @@ func upTo(text, characters string) string {
 
 // approve names the digest that the page showed. If another version waits by now, the API refuses.
 func (v *visit) approve(ctx context.Context) (view, error) {
-	_, err := v.owner().Admin.ApproveSkill(ctx, &v1.ApproveSkillRequest{Skill: v.Param("name"), Digest: v.Param("digest")})
+	request := &v1.ApproveSkillRequest{Skill: v.Param("name"), Digest: v.Param("digest")}
+	_, err := v.owner().Admin.ApproveSkill(ctx, request)
 	return view{redirect: v.Link("reviews", "done", "approved")}, err
 }
 
 func (v *visit) reject(ctx context.Context) (view, error) {
-	_, err := v.owner().Admin.RejectSkill(ctx, &v1.RejectSkillRequest{Skill: v.Param("name"), Digest: v.Param("digest")})
+	request := &v1.RejectSkillRequest{Skill: v.Param("name"), Digest: v.Param("digest")}
+	_, err := v.owner().Admin.RejectSkill(ctx, request)
 	return view{redirect: v.Link("reviews", "done", "rejected")}, err
 }

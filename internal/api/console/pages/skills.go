@@ -210,7 +210,8 @@ func (v *visit) file(ctx context.Context) (view, error) {
 			}
 		}
 		if int64(offset) < data.Size {
-			data.Next = v.Here("digest", version.GetDigest(), "offset", strconv.Itoa(offset), "line", strconv.Itoa(number))
+			data.Next = v.Here("digest", version.GetDigest(),
+				"offset", strconv.Itoa(offset), "line", strconv.Itoa(number))
 		}
 		return data, err
 	})
@@ -257,7 +258,8 @@ func (v *visit) access(ctx context.Context) (view, error) {
 		data := accessData{Findings: newFindings(nil, report)}
 		var policyErr, needsErr error
 		if !v.Shared() {
-			data.Policy, policyErr = api.Skills.ExplainPolicy(ctx, &v1.ExplainPolicyRequest{Skill: name, Digest: digest})
+			request := &v1.ExplainPolicyRequest{Skill: name, Digest: digest}
+			data.Policy, policyErr = api.Skills.ExplainPolicy(ctx, request)
 		}
 		if v.May("admin") {
 			data.Needs, needsErr = api.Team.ListNeeds(ctx, &v1.ListNeedsRequest{Skill: name, PageSize: pageSize})
