@@ -3,6 +3,7 @@ package pages
 import (
 	"fmt"
 	"html/template"
+	"math"
 	"net/url"
 	"strings"
 	"time"
@@ -65,12 +66,12 @@ func ago(t *timestamppb.Timestamp) string {
 func utc(t *timestamppb.Timestamp) string { return t.AsTime().Format(time.DateTime) + " UTC" }
 
 func share(part, whole int64) string {
-	return humanize.FtoaWithDigits(100*float64(part)/float64(max(whole, 1)), 1) + "%"
+	return humanize.FtoaWithDigits(math.Round(1000*float64(part)/float64(max(whole, 1)))/10, 1) + "%"
 }
 
 // brief cuts a text for a row of a list.
 func brief(text string) string {
-	const most = 240
+	const most = 160
 	if characters := []rune(text); len(characters) > most {
 		return string(characters[:most]) + "…"
 	}
