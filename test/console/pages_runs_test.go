@@ -87,19 +87,23 @@ func runsFlow(t *testing.T, s *site) {
 	v.audit("session")
 }
 
-func cancelFlow(t *testing.T, s *site) {
-	globex := s.operator("globex")
-	daemontest.Upload(t, globex, "slow", map[string]string{"wait.sh": "sleep 1000"})
-	v := s.signIn(t, s.Client)
-	v.visit("runs?tenant=globex", "No runs yet", "Live")
-
+// startSlowRun asks for a run that goes on until it is cancelled. Its error then comes on the channel.
+func startSlowRun(t *testing.T, as *client.Client) <-chan error {
+	daemontest.Upload(t, as, "slow", map[string]string{"wait.sh": "sleep infinity"})
+	request := daemontest.Script("slow", "wait.sh")
+	request.Limits = &v1.Limits{Timeout: durationpb.New(4 * expect.Timeout)}
 	ended := make(chan error, 1)
 	go func() {
-		request := daemontest.Script("slow", "wait.sh")
-		request.Limits = &v1.Limits{Timeout: durationpb.New(2 * expect.Timeout)}
-		_, err := globex.Skills.RunScript(t.Context(), request)
+		_, err := as.Skills.RunScript(t.Context(), request)
 		ended <- err
 	}()
+	return ended
+}
+
+func cancelFlow(t *testing.T, s *site) {
+	v := s.signIn(t, s.Client)
+	v.visit("runs?tenant=globex", "No runs yet", "Live")
+	ended := startSlowRun(t, s.operator("globex"))
 	// The list is not loaded again: its script brings the run.
 	v.Await("running")
 	v.Toggle("Live")

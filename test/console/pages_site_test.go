@@ -34,7 +34,7 @@ func startSite(t *testing.T, options daemontest.Options, tenants string) *site {
 	authority := filepath.Join(t.TempDir(), "ca.pem")
 	expect.NoError(t, os.WriteFile(authority, s.git.CAPEM, 0o600))
 	directory := skillshtest.New(t, skillshtest.Skill{Source: "acme/toolbox", Name: "invoices", Installs: 1204})
-	options.Config = fmt.Sprintf(`
+	options.Config += fmt.Sprintf(`
 console: {listen: "127.0.0.1:0"}
 skills_sh: {url: %q}
 hosts: {%[2]s: %[3]q}
