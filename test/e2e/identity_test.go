@@ -111,7 +111,9 @@ func TestEveryMethodIsGuarded(t *testing.T) {
 		if denied(socket, admin...) != slices.Contains(operatorOnly, method[strings.LastIndex(method, "/")+1:]) {
 			t.Errorf("%s: a tenant's admin is not treated as it should be", method)
 		}
-		isAdmin := strings.Contains(method, "AdminService") || strings.Contains(method, "TeamService")
+		// A link gives only the rights that its maker has, so a reader may make one.
+		isAdmin := strings.Contains(method, "AdminService") && method != v1.AdminService_CreateConsoleLink_FullMethodName ||
+			strings.Contains(method, "TeamService")
 		if denied(socket, client.UnprivilegedKey, "true") != isAdmin {
 			t.Errorf("%s: an unprivileged call is not treated as it should be", method)
 		}
@@ -222,6 +224,8 @@ func TestTenantCannotTellWhatAnotherHas(t *testing.T) {
 		note(rival.Records.CancelRun(ctx, &v1.CancelRunRequest{RunId: runID}))
 		usage, err := rival.Records.GetUsage(ctx, &v1.GetUsageRequest{})
 		note(len(usage.GetTenants()), err)
+		activity, err := rival.Records.GetActivity(ctx, &v1.GetActivityRequest{})
+		note(activity.GetAll(), err)
 		note(rival.Admin.ListSecrets(ctx, &v1.ListSecretsRequest{}))
 		note(rival.Admin.ListTokens(ctx, &v1.ListTokensRequest{}))
 		note(rival.Admin.RevokeToken(ctx, &v1.RevokeTokenRequest{Id: tokenID}))

@@ -2,6 +2,7 @@ package grpcapi
 
 import (
 	"context"
+	"crypto/x509"
 
 	"google.golang.org/grpc/metadata"
 
@@ -42,21 +43,21 @@ func (s *adminService) CreateConsoleLink(
 // ClientForSignIn returns a client whose calls pass the gate as the maker of a sign-in, naming a
 // tenant unless that is empty.
 func (a *API) ClientForSignIn(credentials signin.Credentials, tenant string) *client.Client {
-	sent := metadata.MD{}
-	for _, value := range credentials.Authorization {
-		sent.Append(client.AuthorizationKey, printable(value))
-	}
-	set := func(wanted bool, key, value string) {
+	sent := metadata.MD{client.AuthorizationKey: credentials.Authorization}
+	add := func(wanted bool, key, value string) {
 		if wanted {
 			sent.Append(key, value)
 		}
 	}
-	set(credentials.Certificate != nil, forwardedCertificateKey, string(credentials.Certificate))
-	set(credentials.Local, forwardedLocalKey, "true")
-	set(credentials.Unprivileged, client.UnprivilegedKey, "true")
-	set(credentials.User != "", client.UserKey, credentials.User)
+	add(credentials.Unprivileged, client.UnprivilegedKey, "true")
+	add(credentials.User != "", client.UserKey, credentials.User)
 	// The maker's tenant is never replaced. The gate refuses a call that names two.
-	set(credentials.Tenant != "", client.TenantKey, credentials.Tenant)
-	set(tenant != "" && tenant != credentials.Tenant, client.TenantKey, printable(tenant))
-	return client.New(callerConn{connection: a.inProcess.connection, credentials: sent})
+	add(credentials.Tenant != "", client.TenantKey, credentials.Tenant)
+	add(tenant != "" && tenant != credentials.Tenant, client.TenantKey, tenant)
+	var certificate *x509.Certificate
+	if credentials.Certificate != nil {
+		certificate = &x509.Certificate{Raw: credentials.Certificate} // The gate parses it.
+	}
+	forwarded := forwardedCaller(sent.Get, certificate, credentials.Local)
+	return client.New(callerConn{connection: a.inProcess.connection, credentials: forwarded})
 }

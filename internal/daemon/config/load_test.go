@@ -264,7 +264,9 @@ func TestPackagedFile(t *testing.T) {
 }
 
 func TestManualsExamplesLoad(t *testing.T) {
-	pages := readFile(t, "../../../docs/configuration.md") + readFile(t, "../../../docs/identity.md")
+	pages := readFile(t, "../../../docs/configuration.md") + readFile(t, "../../../docs/identity.md") +
+		readFile(t, "../../../docs/console.md")
+	t.Setenv("CONSOLE_SECRET", "secret")
 	pages = regexp.MustCompile(`/var/run/secrets/\S+`).ReplaceAllString(pages, "file")
 	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(pages, -1)
 	if len(blocks) == 0 {

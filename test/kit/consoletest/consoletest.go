@@ -2,9 +2,12 @@
 package consoletest
 
 import (
+	"html"
 	"io"
 	"net/http"
 	"net/http/cookiejar"
+	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -57,25 +60,25 @@ func (v *Visitor) SignIn(as *client.Client) *Visitor {
 }
 
 // Get ends the test unless a URL has the wanted status.
-func (v *Visitor) Get(url string, want int) Answer {
+func (v *Visitor) Get(address string, want int) Answer {
 	v.t.Helper()
-	return v.Expect(want, http.MethodGet, url, "")
+	return v.Expect(want, http.MethodGet, address, "")
 }
 
 // Expect is Send, and ends the test unless the answer has the wanted status.
-func (v *Visitor) Expect(want int, method, url, form string, headers ...string) Answer {
+func (v *Visitor) Expect(want int, method, address, form string, headers ...string) Answer {
 	v.t.Helper()
-	answer, err := v.Send(method, url, form, headers...)
+	answer, err := v.Send(method, address, form, headers...)
 	expect.NoError(v.t, err)
 	if answer.Status != want {
-		v.t.Fatalf("%s %s with %q gave %d, want %d:\n%s", method, url, headers, answer.Status, want, answer.Body)
+		v.t.Fatalf("%s %s with %q gave %d, want %d:\n%s", method, address, headers, answer.Status, want, answer.Body)
 	}
 	return answer
 }
 
 // Send makes a request, with headers written like "Host: example.com".
-func (v *Visitor) Send(method, url, form string, headers ...string) (Answer, error) {
-	request, err := http.NewRequestWithContext(v.t.Context(), method, url, strings.NewReader(form))
+func (v *Visitor) Send(method, address, form string, headers ...string) (Answer, error) {
+	request, err := http.NewRequestWithContext(v.t.Context(), method, address, strings.NewReader(form))
 	if err != nil {
 		return Answer{}, err
 	}
@@ -93,4 +96,33 @@ func (v *Visitor) Send(method, url, form string, headers ...string) (Answer, err
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	return Answer{response.StatusCode, response.Header, response.Request.URL.String(), string(body)}, err
+}
+
+// Cookie returns the first that the visitor would send to an address.
+func (v *Visitor) Cookie(address string) *http.Cookie {
+	v.t.Helper()
+	parsed, err := url.Parse(address)
+	expect.NoError(v.t, err)
+	return v.Jar.Cookies(parsed)[0]
+}
+
+var hiddenField = regexp.MustCompile(`name="(\w+)" value="([^"]+)"|data-(issuer)="([^"]+)"`)
+
+// VisitIssuer does the part of the console's script in a sign-in with OIDC, and returns the form for
+// /oidc/finish. change may alter the request to the issuer.
+func (v *Visitor) VisitIssuer(origin string, change func(url.Values)) url.Values {
+	form := url.Values{}
+	read := func(page Answer) {
+		for _, found := range hiddenField.FindAllStringSubmatch(page.Body, -1) {
+			form.Set(found[1]+found[3], html.UnescapeString(found[2]+found[4]))
+		}
+	}
+	read(v.Expect(http.StatusOK, http.MethodPost, origin+"/oidc/begin", ""))
+	address, query, _ := strings.Cut(form.Get("issuer"), "?")
+	asked, _ := url.ParseQuery(query)
+	if change != nil {
+		change(asked)
+	}
+	read(v.Get(address+"?"+asked.Encode(), http.StatusOK))
+	return form
 }
