@@ -64,17 +64,22 @@ func (s *sessionService) ListSessions(ctx context.Context, request *v1.ListSessi
 	if request.AllTenants && c.allTenants {
 		tenants = s.Policy().Tenants()
 	}
-	var all []listedSession
-	for _, tenant := range tenants {
-		infos, err := s.Sessions.List(ctx, auth.Identity{Tenant: tenant.Name, User: c.User})
-		if err != nil {
-			return nil, err
+	page, next, err := fittingPage(request.PageSize, sessionMessage, func(size int) ([]listedSession, string, error) {
+		var listed []listedSession
+		// Each tenant may take a question to the other replicas, so this stops once the page is full.
+		for i := 0; i < len(tenants) && len(listed) <= size; i++ {
+			infos, err := s.Sessions.List(ctx, auth.Identity{Tenant: tenants[i].Name, User: c.User})
+			if err != nil {
+				return nil, "", err
+			}
+			for _, info := range infos {
+				if found := (listedSession{tenants[i].Name, info}); found.key() > request.PageToken {
+					listed = append(listed, found)
+				}
+			}
 		}
-		for _, info := range infos {
-			all = append(all, listedSession{tenant.Name, info})
-		}
-	}
-	page, next, err := fittingPage(request.PageSize, sessionMessage, pagesOf(request.PageToken, all, listedSession.key))
+		return pagesOf("", listed, listedSession.key)(size)
+	})
 	return &v1.ListSessionsResponse{Sessions: page, NextPageToken: next}, err
 }
 

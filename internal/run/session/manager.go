@@ -143,6 +143,9 @@ type Info struct {
 // List returns the sessions that a caller may see, by their stored names.
 func (m *Manager) List(ctx context.Context, caller auth.Identity) (infos []Info, err error) {
 	records, err := m.records(ctx, `WHERE tenant = ? ORDER BY name`, caller.Tenant)
+	if len(records) == 0 {
+		return nil, err
+	}
 	active := m.activity(ctx, caller.Tenant)
 	for _, found := range records {
 		user, name, _ := workspace.SplitName(found.name)
