@@ -101,7 +101,7 @@ func (l *Log) Activity(ctx context.Context, tenant string, period time.Duration)
 	step := resolutions[at].step
 	a := &Activity{Step: step, Steps: int((period + step - 1) / step), Tenants: map[string][]Tally{}}
 	a.Start = time.Now().Truncate(step).Add(-time.Duration(a.Steps-1) * step)
-	ofTenant, args := tenantIs(tenant)
+	ofTenant, args := tenantIs(l.db, tenant)
 	// In one view of the database, a run is either counted or waits for Index, and never both.
 	err := l.db.Read(ctx, func(tx *database.Tx) error {
 		err := tx.Each(func(rows database.Rows) error {

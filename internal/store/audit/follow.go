@@ -48,10 +48,10 @@ func (f *Follower) Next(ctx context.Context, inProgress []Record) (records []Rec
 		recent.Since = f.from
 	}
 	keys, snapshot := slices.Clone(f.awaited), ""
-	where, args := recent.where()
+	where, args := recent.where(f.log.db)
 	if f.snapshot != "" {
 		keys = nil
-		where, args = f.filter.where()
+		where, args = f.filter.where(f.log.db)
 		where += ` AND written_by >= pg_snapshot_xmin(?::text::pg_snapshot)
 			AND NOT pg_visible_in_snapshot(written_by, ?::text::pg_snapshot)`
 		args = append(args, f.snapshot, f.snapshot)

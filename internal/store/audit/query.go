@@ -63,7 +63,7 @@ func (f Filter) Matches(r *Record) bool {
 }
 
 // where is Matches in SQL.
-func (f Filter) where() (string, []any) {
+func (f Filter) where(db *database.DB) (string, []any) {
 	since, until := f.span()
 	clause, args := ` WHERE time >= ? AND time < ?`, []any{since, until}
 	and := func(wanted bool, test, value string) {
@@ -74,7 +74,7 @@ func (f Filter) where() (string, []any) {
 	// Each index begins with the tenant and the kind. With all of those named, SQLite can use one and
 	// need not sort all the rows. Only the newest records of every sort are found faster without.
 	if everything := (Filter{Tenant: AllTenants, Since: f.Since, Until: f.Until}); f != everything {
-		ofTenant, tenant := tenantIs(f.Tenant)
+		ofTenant, tenant := tenantIs(db, f.Tenant)
 		clause, args = clause+` AND `+ofTenant, append(args, tenant...)
 		if f.Kind == "" && !f.Failed {
 			clause += ` AND ` + anyKind
@@ -91,10 +91,11 @@ func (f Filter) where() (string, []any) {
 	return clause, args
 }
 
-// tenantIs returns a condition in SQL that names a tenant, or for AllTenants each one that has records.
-func tenantIs(tenant string) (condition string, args []any) {
+// tenantIs returns a condition in SQL that names a tenant. For AllTenants it names to SQLite each one
+// that has records. PostgreSQL would sort all their rows, and has indexes without the tenant instead.
+func tenantIs(db *database.DB, tenant string) (condition string, args []any) {
 	if tenant == AllTenants {
-		return `tenant IN (SELECT tenant FROM counters WHERE name LIKE 'records/%')`, nil
+		return db.Dialect(`tenant IN (SELECT tenant FROM counters WHERE name LIKE 'records/%')`, `TRUE`), nil
 	}
 	return `tenant = ?`, []any{tenant}
 }
@@ -127,7 +128,7 @@ func (f Filter) index() string {
 
 // newest returns a query for the newest records that a filter chooses.
 func (f Filter) newest(db *database.DB, limit int) (query string, args []any) {
-	where, args := f.where()
+	where, args := f.where(db)
 	args = append(args, limit)
 	// The keys are found first, so that no record is read only to be passed over.
 	keys := func(from, where string) string {
@@ -237,7 +238,7 @@ type Usage struct {
 // Usage sums the kept records that fit the filter, by tenant.
 func (l *Log) Usage(ctx context.Context, filter Filter) ([]Usage, error) {
 	var usages []Usage
-	where, args := filter.where()
+	where, args := filter.where(l.db)
 	// A container reports its own CPU time, so the sums stop at the largest number and do not overflow.
 	sum := func(column string) string {
 		return l.db.Dialect(`CAST(total(`+column+`) AS INTEGER)`, `least(sum(`+column+`), 9223372036854775807)`)

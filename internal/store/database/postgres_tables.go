@@ -76,7 +76,12 @@ func (t postgresTables) Search(ctx context.Context, scan func(Rows) error, query
 		return err
 	}
 	defer t.server.searching.giveBack()
-	return t.Each(ctx, scan, query, args...)
+	return t.use(ctx, t.scanners, func(conn *postgresConn, _ *term) error {
+		conn.timeout = 0
+		// The best index depends on how common the values are, which a plan for all values cannot know.
+		conn.queue(`SELECT set_config('plan_cache_mode', 'force_custom_plan', true)`)
+		return conn.Each(scan, query, args...)
+	})
 }
 
 // Scrub and Compact do nothing: no client can overwrite the server's log and backups. That is why
