@@ -5,9 +5,16 @@ import (
 	"crypto/x509"
 	"fmt"
 	"os"
+	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/skilld/skilld/internal/daemon/config"
+	"github.com/skilld/skilld/internal/plumbing/wait"
 )
+
+// certificateInterval is how often the certificate's files are read again.
+const certificateInterval = time.Minute
 
 // renewableTLS returns settings whose certificate renewCertificate can replace. Without TLS it returns nil.
 func (d *Daemon) renewableTLS() (*tls.Config, error) {
@@ -18,7 +25,17 @@ func (d *Daemon) renewableTLS() (*tls.Config, error) {
 	d.certificate.Store(&tlsConfig.Certificates[0])
 	tlsConfig.Certificates = nil
 	tlsConfig.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return d.certificate.Load(), nil }
+	d.tasks.Go(d.followCertificate)
 	return tlsConfig, nil
+}
+
+// followCertificate takes up a renewal that comes with no SIGHUP, as that of a Kubernetes Secret does.
+func (d *Daemon) followCertificate() {
+	for !wait.Within(certificateInterval, d.background.Done()) {
+		if err := d.renewCertificate(); err != nil {
+			d.options.Log.Warn("keeping the certificate that was read before", zap.Error(err))
+		}
+	}
 }
 
 // renewCertificate reads the certificate's files again, and keeps the old one if they are bad.
