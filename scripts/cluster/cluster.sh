@@ -7,6 +7,7 @@
 #   cluster.sh stop              ends it, and removes all that it made
 #
 # It has processes, mounts, cgroups and a network of its own, with no way out.
+# CLUSTER names it, so that several can run.
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -32,7 +33,7 @@ install_programs() {
 # Prints the cluster's cgroup in each hierarchy: one on cgroup v2, and several on v1.
 cgroups() { findmnt --list --noheadings --types cgroup,cgroup2 --output TARGET | sed "s|\$|/$name|"; }
 
-enter_cgroups() {
+make_cgroups() {
 	local group
 	for group in $(cgroups); do
 		mkdir "$group"
@@ -42,7 +43,6 @@ enter_cgroups() {
 		fi
 		# Otherwise the whole cluster has the weight of one process on a busy machine.
 		[[ ! -e $group/cpu.shares ]] || echo 4096 >"$group/cpu.shares"
-		echo "$BASHPID" >"$group/cgroup.procs"
 	done
 }
 
@@ -61,12 +61,13 @@ start() {
 		# A copy, since bash reads a script as it goes.
 		cp -r "$here" "$state/setup"
 		ln -s "$(realpath "$programs")" "$state/bin"
-		(
-			enter_cgroups
-			echo "$BASHPID" >"$state/pid"
-			exec setsid unshare --mount --net --pid --uts --ipc --cgroup --mount-proc --kill-child \
-				bash "$state/setup/node.sh" "$state"
-		) </dev/null &>"$state/log/node.log" &
+		make_cgroups
+		# The holder stays out of the cgroups, whose top must be empty on cgroup v2.
+		# shellcheck disable=SC2016,SC2046
+		setsid unshare --mount --net --pid --uts --ipc --mount-proc --kill-child bash -ec '
+			for group in "${@:2}"; do echo $$ >"$group/cgroup.procs"; done
+			exec unshare --cgroup bash "$1/setup/node.sh" "$1"' bash "$state" $(cgroups) </dev/null &>"$state/log/node.log" &
+		echo $! >"$state/pid"
 	fi
 	local pid=${!:-$(holder)} deadline=$((SECONDS + 600))
 	until [[ -e $state/ready ]]; do

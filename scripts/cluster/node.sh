@@ -124,7 +124,8 @@ launch kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "
 	--kubelet-certificate-authority ca.crt --kubelet-preferred-address-types InternalIP --kubelet-timeout 1m \
 	--service-account-issuer https://kubernetes.default.svc.cluster.local \
 	--service-account-key-file tokens.key --service-account-signing-key-file tokens.key \
-	--authorization-mode Node,RBAC --enable-priority-and-fairness=false --feature-gates WatchList=false \
+	--authorization-mode Node,RBAC --allow-privileged --enable-priority-and-fairness=false \
+	--feature-gates WatchList=false \
 	--enable-admission-plugins NodeRestriction,PodSecurity,OwnerReferencesPermissionEnforcement
 await test -S containerd.sock
 import_pause_image
