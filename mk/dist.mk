@@ -9,9 +9,9 @@ NATIVE := linux-$(shell go env GOARCH 2>/dev/null)
 # Each platform's files, laid out as in its archive.
 STAGE = $(DIST)/stage
 
-.PHONY: dist daemon-image test-install completions
+.PHONY: dist chart daemon-image test-install completions
 
-dist: $(PLATFORMS:%=archive-%) $(patsubst %,deb-%,$(filter linux-%,$(PLATFORMS))) ## Build archives and .deb packages in dist/ (PLATFORMS narrows them)
+dist: $(PLATFORMS:%=archive-%) $(patsubst %,deb-%,$(filter linux-%,$(PLATFORMS))) chart ## Build archives, .deb packages and the Helm chart in dist/ (PLATFORMS narrows them)
 	rm -rf $(STAGE)
 	cd $(DIST) && sha256sum skilld_$(VERSION:v%=%)_* >SHA256SUMS
 
@@ -42,6 +42,13 @@ stage-%: completions
 archive-%: name = skilld_$(VERSION:v%=%)_$(subst -,_,$*)
 archive-%: stage-%
 	tar -C $(STAGE) --sort=name --owner=root:0 --group=root:0 --transform 's/^$*/$(name)/' -czf $(DIST)/$(name).tar.gz $*
+
+# A packaged chart is only an archive, so this needs no Helm.
+chart:
+	@rm -rf $(STAGE)/chart && mkdir -p $(STAGE) && cp -R packaging/helm/skilld $(STAGE)/chart
+	@sed -i -E 's/^(version|appVersion): .*/\1: "$(VERSION:v%=%)"/' $(STAGE)/chart/Chart.yaml
+	tar -C $(STAGE) --sort=name --owner=root:0 --group=root:0 --transform 's/^chart/skilld/' \
+		-czf $(DIST)/skilld_$(VERSION:v%=%)_chart.tgz chart
 
 # To dpkg, a tilde marks a pre-release.
 deb-linux-%: stage-linux-% tool-nfpm
