@@ -66,21 +66,22 @@ func (p *Proxy) Restore() {
 			if err != nil {
 				return
 			}
-			p.workers.Go(func() { p.forward(ctx, conn) })
+			p.workers.Go(func() { Relay(ctx, conn, "unix", p.engine) })
 		}
 	})
 }
 
-func (p *Proxy) forward(ctx context.Context, client net.Conn) {
+// Relay joins a client to a server, until they are done or ctx ends.
+func Relay(ctx context.Context, client net.Conn, network, address string) {
 	defer client.Close()
-	engine, err := net.Dial("unix", p.engine)
+	server, err := net.Dial(network, address)
 	if err != nil {
 		return
 	}
-	defer engine.Close()
-	defer context.AfterFunc(ctx, func() { _, _ = client.Close(), engine.Close() })()
+	defer server.Close()
+	defer context.AfterFunc(ctx, func() { _, _ = client.Close(), server.Close() })()
 	var back sync.WaitGroup
-	back.Go(func() { protocol.Pump(client, engine) })
-	protocol.Pump(engine, client)
+	back.Go(func() { protocol.Pump(client, server) })
+	protocol.Pump(server, client)
 	back.Wait()
 }
