@@ -13,3 +13,8 @@ shared-start: shared-install ## Start both on loopback, and write a configuratio
 
 shared-stop: ## Stop both
 	@scripts/shared.sh stop "$(TOOLS)" "$(SHARED_DIR)"
+
+.PHONY: replica-costs
+
+replica-costs: image shared-install ## Count what a run and an open session cost two replicas and their store
+	SKILLD_TEST_COSTS=1 go test ./test/replicas -count=1 -v -run '^TestCosts$$'

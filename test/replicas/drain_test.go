@@ -20,12 +20,14 @@ func TestADrainingReplicaStillServesAndHandsOver(t *testing.T) {
 	b := shared.start(t, quickStop)
 	hosts := beginConversations(t, a)
 	// The process writes a file that no command has committed.
-	const writer = "(until [ -e /tmp/go ]; do sleep 0.01; done; echo late > late; exec sleep 1001) & "
+	const writer = `python -c 'import time; time.sleep(0.5); print("late", file=open("late", "w")); time.sleep(1001)' &`
 	daemontest.Prints(t, a.Client, command("work", writer), "")
-	daemontest.Prints(t, a.Client, command("work", "(sleep 0.2; touch /tmp/go) &"), "")
 	expect.Eventually(t, "the process to write", func() bool {
-		listed, err := a.Client.Sessions.ListProcesses(t.Context(), &v1.ListProcessesRequest{Session: "work"})
-		return err == nil && len(listed.Processes) == 1 && listed.Processes[0].Command == "sleep 1001"
+		late := &v1.ReadSessionFileRequest{Session: "work", Path: "/workspace/late"}
+		read, err := a.Client.Sessions.ReadSessionFile(t.Context(), late)
+		expect.NoError(t, err)
+		first, _ := read.Recv()
+		return first.GetFile().GetSize() > 0
 	})
 	busy := hold(t, a.Client, "busy", "echo first > file; ")
 

@@ -30,7 +30,7 @@ func goOn(t *testing.T, on *daemontest.Process, hosts []*agent) {
 	t.Helper()
 	for _, host := range hosts {
 		host.at(on).bash(t, "cat answer.txt", "42")
-		said := host.call(t, "run_script", map[string]any{"skill": "pinned", "script": "scripts/say.sh"})
+		said := host.call(t, "run_skill_script", map[string]any{"skill": "pinned", "script": "scripts/say.sh"})
 		expect.Contains(t, said, "as-it-was-loaded")
 	}
 }

@@ -26,6 +26,8 @@ const (
 	// firstStatelessVersion is the first with no MCP sessions. Versions are dates, which sort as text.
 	firstStatelessVersion = "2026-07-28"
 	bodyTimeout           = time.Minute
+	// reconnectDelay is the advice to a client whose stream of notices cannot be served just now.
+	reconnectDelay = 5 * time.Second
 )
 
 // HTTPOptions configures the server on streamable HTTP.
@@ -98,7 +100,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.serveMetadata(w, r)
 		return
 	}
-	if strings.HasPrefix(r.URL.Path, FilesPath) {
+	if isTransfer(r) {
 		if err := h.transfer(w, r); err != nil {
 			h.refuseCaller(w, r, err)
 		}

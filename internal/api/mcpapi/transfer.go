@@ -34,6 +34,8 @@ func originOf(r *http.Request) string {
 	return scheme + r.Host
 }
 
+func isTransfer(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, FilesPath) }
+
 // transfer streams a file into or out of a conversation, for the caller that owns it.
 func (h *Handler) transfer(w http.ResponseWriter, r *http.Request) error {
 	from := h.identify(r)
