@@ -82,9 +82,18 @@ func (g *Group) serveHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	r = r.WithContext(context.WithValue(context.WithValue(r.Context(), fromPeerKey{}, from.Resource), localKey{}, from.Local))
+	ctx := context.WithValue(r.Context(), fromPeerKey{}, from.Resource)
+	r = r.WithContext(context.WithValue(ctx, localKey{}, from.Local))
 	r.TLS = state
+	aborted := true
+	defer func() {
+		// The server would otherwise wait for a body that the peer waits to be asked for.
+		if aborted {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now())
+		}
+	}()
 	g.routes.ServeHTTP(w, r)
+	aborted = false
 }
 
 func openEnvelope(header string) (from envelope, _ *tls.ConnectionState, err error) {

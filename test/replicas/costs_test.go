@@ -77,7 +77,7 @@ func TestCosts(t *testing.T) {
 		{"A session's command that writes 10 KiB", onA, command("work", write)},
 		{"The same, passed on by another replica", onB, command("work", write)},
 	} {
-		const times = 50
+		const times = 20
 		run := func() { daemontest.Prints(t, each.caller, each.request, "") }
 		run()
 		row(each.name, m.during(func() {
@@ -98,8 +98,8 @@ func TestCosts(t *testing.T) {
 		row(name+", each second", each, float64(count))
 		m.resting = m.resting.plus(each, 1)
 	}
-	open("An open MCP session", 200, func(int) { connect(t, a, protocols["an MCP session"], a.Token("acme")) })
-	open("A session with a sleeping process", 20, func(i int) {
+	open("An open MCP session", 100, func(int) { connect(t, a, protocols["an MCP session"], a.Token("acme")) })
+	open("A session with a sleeping process", 10, func(i int) {
 		daemontest.Prints(t, onA, command(fmt.Sprint("s", i), sleeper), "")
 	})
 	heading("One of", "KiB of skilld's resident memory")
@@ -231,7 +231,7 @@ func row(name string, total costs, count float64) {
 	fmt.Print("| ", name)
 	for _, value := range total {
 		if each := max(value/count, 0); each < 100 {
-			fmt.Printf(" | %.1f", each)
+			fmt.Printf(" | %.2f", each)
 		} else {
 			fmt.Printf(" | %.0f", each)
 		}
