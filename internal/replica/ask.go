@@ -64,7 +64,8 @@ func (t Topic[Question, Answer]) Ask(ctx context.Context, p *Peer, target Target
 	if err != nil {
 		return got.Answer, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://replica/ask/"+string(t), bytes.NewReader(body))
+	url := "http://replica/ask/" + string(t)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 	if err != nil {
 		return got.Answer, err
 	}
