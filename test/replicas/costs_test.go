@@ -51,7 +51,7 @@ func TestCosts(t *testing.T) {
 	}
 	m := newMeter(t, "tenants: {acme: {sessions: true, own_code: true, session_limits: {background: 100}}, "+
 		"bounded: {own_code: true, concurrency: 8}}\ndefaults: {memory: 128MiB}\n")
-	a, b := m.replicas[0], m.replicas[1]
+	a, b, started := m.replicas[0], m.replicas[1], time.Now()
 	token := a.Token("acme")
 	onA, onB := a.Dial(client.Options{Token: token}), b.Dial(client.Options{Token: token})
 	bounded := a.Dial(client.Options{Token: a.Token("bounded")})
@@ -62,6 +62,8 @@ func TestCosts(t *testing.T) {
 	inWorkspace := command("", write)
 	inWorkspace.Workspace = "files"
 
+	// Each replica collects garbage a minute after its start, and that must fall in no row.
+	time.Sleep(time.Until(started.Add(70 * time.Second)))
 	heading("One of", columns...)
 	m.resting = m.perSecond()
 	row("A replica at rest, each second", m.resting, 2)
