@@ -42,7 +42,10 @@ const (
 	nothing scope = "-"
 )
 
-func scopeOf(name string) scope { return scope("/" + name) }
+func scopeOf(owner string) scope { return scope("/" + owner) }
+
+// beside keeps out the writes of scopeOf(owner), but no others like itself.
+func beside(owner string) scope { return "+" + scopeOf(owner) }
 
 // Write runs change once, in a transaction, and commits it unless change fails. No other write of
 // any replica comes between its statements, so change must be quick and must write only through tx.

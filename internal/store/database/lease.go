@@ -101,8 +101,10 @@ func (l *Lease) Add(data []byte) error {
 	if err := l.countRow(); err != nil {
 		return err
 	}
-	return l.leases.exec(l.resource, `INSERT INTO leases (owner, lease, resource, data) VALUES (?, ?, ?, ?)`,
+	_, err := l.leases.execIn(context.Background(), beside(l.resource),
+		`INSERT INTO leases (owner, lease, resource, data) VALUES (?, ?, ?, ?)`,
 		l.leases.Owner, l.number, l.resource, data)
+	return err
 }
 
 // Reserve adds to the lease's share of the resource, unless all shares together would exceed limit.

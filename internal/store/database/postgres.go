@@ -34,6 +34,7 @@ const (
 const (
 	defaultExpiry  = 10 * time.Second
 	connectTimeout = 5 * time.Second
+	pingAfter      = 30 * time.Second
 	// callTimeout bounds a wait for a connection, and any statement but a scan. It outlasts the
 	// eviction of a replica whose locks are in the way. An outage is found sooner, by the heartbeat.
 	callTimeout = 30 * time.Second
@@ -140,16 +141,22 @@ func (p *postgres) openPools(ctx context.Context, config *pgxpool.Config) (err e
 	// An eviction finds a replica's transactions by this name.
 	connection.RuntimeParams["application_name"] = "skilld " + p.leases.Owner
 	config.MinConns, config.MaxConnIdleTime, config.PingTimeout = 0, time.Minute, connectTimeout
-	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, fmt.Sprintf(sessionSettings, p.expiry.Milliseconds()))
-		return err
-	}
+	// A ping would cost most runs three round trips. The heartbeat finds a restart, and renews the pools.
+	config.ShouldPing = func(_ context.Context, of pgxpool.ShouldPingParams) bool { return of.IdleDuration > pingAfter }
 	for pool, size := range map[**pgxpool.Pool]int32{
 		&p.writers: writeConnections, &p.scanners: scanConnections, &p.lookups: lookupConnections,
 		&p.leasers: leaseConnections, &p.beats: heartbeatConnections,
 	} {
 		config := config.Copy()
 		config.MaxConns = size
+		silence := p.expiry
+		if pool == &p.scanners {
+			silence = 0 // A reader holds nobody up, so it may take its time.
+		}
+		config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+			_, err := conn.Exec(ctx, fmt.Sprintf(sessionSettings, silence.Milliseconds()))
+			return err
+		}
 		if *pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 			return err
 		}

@@ -44,9 +44,6 @@ func (t postgresTables) Read(ctx context.Context, read func(*Tx) error) error {
 	return t.use(ctx, t.scanners, func(conn *postgresConn, _ *term) error {
 		conn.timeout = 0
 		conn.queue("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-		// A reader holds nobody up, so it may take its time.
-		conn.queue("SET LOCAL idle_in_transaction_session_timeout = 0")
-		conn.queue("SET LOCAL tcp_user_timeout = 0")
 		if err := conn.transact(read); err != nil {
 			return err
 		}

@@ -83,12 +83,11 @@ func Start(t testing.TB, settings ...string) *Server {
 
 func findPrograms(t testing.TB) (bin string) {
 	t.Helper()
-	// Debian keeps them off the PATH.
-	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	if path, err := exec.LookPath("initdb"); err == nil {
-		found = append([]string{path}, found...)
+		return filepath.Dir(path)
 	}
-	if len(found) > 0 {
+	// Debian keeps them off the PATH.
+	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 {
 		return filepath.Dir(found[len(found)-1])
 	}
 	const lacking = "this test needs PostgreSQL 15 or later: run `apt-get install postgresql`, or put initdb on the PATH"

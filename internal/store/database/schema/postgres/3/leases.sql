@@ -65,7 +65,7 @@ CREATE FUNCTION unix_nanos() RETURNS bigint LANGUAGE sql AS
 
 -- Every write begins with this. It fails unless the replica is a member, and keeps it one until the
 -- transaction ends. Then it waits for the writes that the scope excludes: '' is all others on that
--- set of tables, '-' is none, and any other is those with the same scope.
+-- set of tables, '-' is none, '/x' is those with '/x' or '+/x', and '+/x' is those with '/x'.
 CREATE FUNCTION begin_write(replica text, its_term bigint, tables text, scope text, synced boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -77,7 +77,10 @@ BEGIN
     PERFORM pg_advisory_xact_lock(hashtextextended(tables, 0));
   ELSE
     PERFORM pg_advisory_xact_lock_shared(hashtextextended(tables, 0)),
-      CASE WHEN scope != '-' THEN pg_advisory_xact_lock(hashtextextended(tables || scope, 0)) END,
+      CASE left(scope, 1)
+        WHEN '/' THEN pg_advisory_xact_lock(hashtextextended(tables || scope, 0))
+        WHEN '+' THEN pg_advisory_xact_lock_shared(hashtextextended(tables || substr(scope, 2), 0))
+      END,
       CASE WHEN NOT synced THEN set_config('synchronous_commit', 'off', true) END;
   END IF;
 END $$;
