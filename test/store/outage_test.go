@@ -197,8 +197,14 @@ func TestCrashOfTheDatabaseForgetsNoRequestIDAndVoidsAllLeases(t *testing.T) {
 	run, _, err := a.runs.Begin(t.Context(), runs.Attempt{Record: withRequestID})
 	expect.NoError(t, err)
 	run.Start()
-	server.Crash()
-	server.Resume()
+	err = a.folder.Records.WriteFor(t.Context(), tenant, func(*database.Tx) error {
+		server.Crash()
+		server.Resume()
+		return nil
+	})
+	if failure := expect.Refused(t, err, fault.StoreUnavailable); failure.Details["outcome"] != "unknown" {
+		t.Errorf("a commit that met the crash gave %+v", failure)
+	}
 
 	await(t, term.Done())
 	a.awaitService()
