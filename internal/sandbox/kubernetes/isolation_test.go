@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	core "k8s.io/api/core/v1"
@@ -104,10 +105,24 @@ func TestInitRefusesAPodThatIsNotConfined(t *testing.T) {
 			n.Kubectl("wait", "pod", pod, "--for=jsonpath={.status.ephemeralContainerStatuses[0].state.terminated.exitCode}=0", "--timeout=5m")
 		}
 	}
-	ran, err := sandboxtest.NewHarness(t, b).Try(t.Context(), job)
+	ran, err := sandboxtest.NewHarness(t, &onePod{Backend: b}).Try(t.Context(), job)
 	if expect.Contains(t, fmt.Sprint(err), "network interface"); ran.Stdout != "" {
 		t.Errorf("the script printed %q", ran.Stdout)
 	}
+}
+
+// onePod is a back end that leaves the pool no spare, so that a run's pod is the only one.
+type onePod struct {
+	*Backend
+	used atomic.Bool
+}
+
+func (o *onePod) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Container, error) {
+	if o.used.Swap(true) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	return o.Backend.Start(ctx, spec)
 }
 
 // addInterface asks for a pair of veths, both in the caller's own network namespace.
