@@ -115,11 +115,16 @@ func (p *processes) freeze() (thaw func()) {
 // kill kills the processes that choose picks, and reports whether there were any. It needs p.mu.
 func (p *processes) kill(choose func(table, process) bool) bool {
 	thaw := p.freeze()
-	all, killed := readTable(), map[int]bool{}
-	for pid, candidate := range all {
-		if choose(all, candidate) {
-			killed[pid] = true
-			_ = unix.Kill(pid, unix.SIGKILL)
+	killed := map[int]bool{}
+	// A fork that was under way at the freeze may end after the table is read, so look again.
+	for before := -1; len(killed) > before; {
+		before = len(killed)
+		all := readTable()
+		for pid, candidate := range all {
+			if !killed[pid] && choose(all, candidate) {
+				killed[pid] = true
+				_ = unix.Kill(pid, unix.SIGKILL)
+			}
 		}
 	}
 	thaw()
