@@ -122,8 +122,8 @@ func (l *Log) Activity(ctx context.Context, tenant string, period time.Duration)
 			run, err := scanMeasure(rows)
 			a.tallyAt(run.tenant, run.began).count(run)
 			return err
-		}, `SELECT `+measureColumns+` FROM records WHERE `+ofTenant+` AND kind = 'run' AND indexed = 0 AND time >= ?`,
-			append(args, a.Start.UnixNano())...)
+		}, `SELECT `+measureColumns+` FROM `+recordsBy(l.db, toIndex)+`
+			WHERE `+ofTenant+` AND kind = 'run' AND indexed = 0 AND time >= ?`, append(args, a.Start.UnixNano())...)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read activity: %w", err)

@@ -134,12 +134,10 @@ func (f Filter) newest(db *database.DB, limit int) (query string, args []any) {
 	keys := func(from, where string) string {
 		return `SELECT time FROM (SELECT time FROM ` + from + where + ` ORDER BY time DESC LIMIT ?) AS newest`
 	}
-	// SQLite has no statistics to choose by.
-	by := func(index string) string { return db.Dialect(`records INDEXED BY `+index, `records`) }
 	chosen := keys(`records`, where)
 	if index := f.index(); index != "" {
-		chosen = keys(by(index), where+` AND indexed = 1`) + ` UNION ALL ` +
-			keys(by("records_to_index"), where+` AND indexed = 0`)
+		chosen = keys(recordsBy(db, index), where+` AND indexed = 1`) + ` UNION ALL ` +
+			keys(recordsBy(db, toIndex), where+` AND indexed = 0`)
 		args = append(args, args...)
 	}
 	return `SELECT ` + columns + ` FROM records WHERE time IN (` + chosen + `) ORDER BY time DESC LIMIT ?`,

@@ -6,9 +6,7 @@ UPDATE records SET session = coalesce(run_details ->> 'session', '') WHERE run_d
 -- the indexes below. A query reads the few with 0 too.
 ALTER TABLE records ADD COLUMN indexed INTEGER NOT NULL DEFAULT 0;
 
--- The last column makes SQLite prefer this to records_by_owner.
-CREATE INDEX records_to_index ON records (tenant, kind, indexed) WHERE indexed = 0;
-
+CREATE INDEX records_to_index ON records (tenant, kind) WHERE indexed = 0;
 CREATE INDEX records_by_id ON records (tenant, kind, id) WHERE indexed = 1;
 CREATE INDEX records_by_skill ON records (tenant, kind, skill) WHERE indexed = 1;
 CREATE INDEX records_by_outcome ON records (tenant, kind, outcome) WHERE indexed = 1;
