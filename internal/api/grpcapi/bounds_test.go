@@ -91,7 +91,7 @@ func TestEveryMethodPassesItsContextOn(t *testing.T) {
 		}
 	}
 	// These copy a bounded number of records that are already in memory.
-	instant := []string{"ListSkills", "ListVersions", "ListTenants", "ListGrants"}
+	instant := []string{"GetCaller", "ListSkills", "ListVersions", "ListTenants", "ListGrants"}
 	for _, method := range servedMethods() {
 		if !strings.HasPrefix(method, "/skilld.") || slices.Contains(instant, filepath.Base(method)) {
 			continue

@@ -89,6 +89,9 @@ func TestPostgresHasTheSchemaOfSQLite(t *testing.T) {
 	differences := []string{
 		"- workspace_entries key workspace,path", "+ workspace_entries key workspace,path_key", "+ workspace_entries.path_key blob",
 		"+ records.written_by xid8 = pg_current_xact_id()", "+ index records_by_transaction", "+ index records_by_tenant",
+		// For lists of all tenants, SQLite goes through the index of each tenant in turn.
+		"+ index all_by_kind", "+ index all_by_user", "+ index all_by_skill", "+ index all_by_outcome",
+		"+ index all_failures", "+ index all_failures_by_skill",
 		"+ replicas.expires integer", "+ replicas.format integer", "+ replicas.instance text", "+ replicas.term integer",
 		"+ secret_key key id", "+ secret_key.id text",
 		"+ store_format key latest", "+ store_format.latest integer", "+ store_format.oldest integer",

@@ -50,7 +50,9 @@ func CheckURL(text string) error {
 }
 
 // connect calls use with a client for the issuer, and a context that bounds the whole exchange.
-func (s Source) connect(ctx context.Context, newClient ClientFunc, use func(context.Context, *http.Client) error) error {
+func (s Source) connect(
+	ctx context.Context, newClient ClientFunc, use func(context.Context, *http.Client) error,
+) error {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	web, err := newClient(s)
