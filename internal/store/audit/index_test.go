@@ -11,6 +11,7 @@ import (
 
 // SQLite has no statistics here, so its plan for an empty table is its plan for a million rows.
 func TestEachFilterHasItsIndex(t *testing.T) {
+	databasetest.NeedsSQLite(t)
 	db := databasetest.Open(t, t.TempDir()).Audit
 	for index, filter := range map[string]Filter{
 		"records_by_owner":         {},
