@@ -46,7 +46,8 @@ func TestPicture(t *testing.T) {
 	expect.NoError(t, os.WriteFile(*picture, withPalette(t, v.Screenshot()), 0o644))
 }
 
-// withPalette makes a PNG small, by keeping only its 256 commonest colours.
+// withPalette makes a PNG small, by keeping its commonest colours, and of the rare ones only those
+// that are not much like one that it has.
 func withPalette(t *testing.T, data []byte) []byte {
 	full, err := png.Decode(bytes.NewReader(data))
 	expect.NoError(t, err)
@@ -57,7 +58,15 @@ func withPalette(t *testing.T, data []byte) []byte {
 		}
 	}
 	colours := slices.SortedFunc(maps.Keys(counts), func(a, b color.Color) int { return counts[b] - counts[a] })
-	small := image.NewPaletted(bounds, colours[:min(len(colours), 256)])
+	var palette color.Palette
+	kinds := map[[3]uint32]bool{}
+	for _, colour := range colours {
+		r, g, b, _ := colour.RGBA()
+		if kind := [3]uint32{r >> 12, g >> 12, b >> 12}; counts[colour] > 500 || !kinds[kind] {
+			palette, kinds[kind] = append(palette, colour), true
+		}
+	}
+	small := image.NewPaletted(bounds, palette[:min(len(palette), 256)])
 	draw.Draw(small, bounds, full, image.Point{}, draw.Src)
 	var out bytes.Buffer
 	expect.NoError(t, (&png.Encoder{CompressionLevel: png.BestCompression}).Encode(&out, small))
