@@ -136,6 +136,9 @@ const overflowScript = `[...document.querySelectorAll("body *")]
 // audit checks the page with axe in both themes, and that it fits a narrow window.
 func (v *visitor) audit(name string) {
 	v.t.Helper()
+	// The page's script must not replace what is being looked at.
+	v.Eval("var wasPaused = paused; paused = true", nil)
+	defer v.Eval("paused = wasPaused; showState()", nil)
 	for _, look := range []struct {
 		name, theme string
 		width       int

@@ -1,6 +1,7 @@
 package markup
 
 import (
+	"bytes"
 	"fmt"
 	"html/template"
 	"net/url"
@@ -79,10 +80,10 @@ func isTame(source string) bool {
 	return len(source) <= maxMarkdownBytes && lines <= maxMarkdownLines && marks <= maxMarks
 }
 
-// letters counts the characters that are not Markdown's own. A list's numbers are, so digits are left out.
+// letters counts the characters that cannot be Markdown's own marks, digits among them.
 func letters(text string) (count int) {
 	for _, r := range text {
-		if unicode.IsLetter(r) || r > unicode.MaxASCII {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r > unicode.MaxASCII {
 			count++
 		}
 	}
@@ -116,7 +117,7 @@ func (r *renderer) element(tag, attributes string, node ast.Node) {
 }
 
 var plainTags = map[ast.NodeKind]string{
-	ast.KindParagraph: "p", ast.KindBlockquote: "blockquote", ast.KindListItem: "li", ast.KindCodeSpan: "code",
+	ast.KindParagraph: "p", ast.KindBlockquote: "blockquote", ast.KindCodeSpan: "code",
 	gfm.KindTable: "table", gfm.KindTableHeader: "tr", gfm.KindTableRow: "tr", gfm.KindTableCell: "td",
 }
 
@@ -139,9 +140,18 @@ func (r *renderer) node(node ast.Node) {
 		r.element([]string{"em", "strong"}[n.Level-1], "", n)
 	case *ast.List:
 		if n.IsOrdered() {
-			r.element("ol", fmt.Sprintf(` start="%d"`, n.Start), n)
+			r.element("ol", "", n)
 		} else {
 			r.element("ul", "", n)
+		}
+	case *ast.ListItem:
+		// An item keeps the number that its author wrote.
+		rest := bytes.TrimLeft(r.source[min(max(n.Pos(), 0), len(r.source)):], " \t")
+		if number := rest[:len(rest)-len(bytes.TrimLeft(rest, "0123456789"))]; len(number) > 0 {
+			r.letters += len(number)
+			r.element("li", fmt.Sprintf(` value="%s"`, number), n)
+		} else {
+			r.element("li", "", n)
 		}
 	case *ast.ThematicBreak:
 		r.out.WriteString("<hr>")

@@ -37,8 +37,9 @@ func TestTextShowsWhatAScreenWouldHide(t *testing.T) {
 }
 
 func TestMarkdownIsRendered(t *testing.T) {
-	got, _ := Markdown("### A\n\n###### B\n\n3. *c* `\\*`\\*\n\n|d|\n|-|\n|e|\n")
-	const want = `<h2>A</h2><h3>B</h3><ol start="3"><li><em>c</em> <code>\*</code>*</li></ol>` +
+	got, _ := Markdown("### A\n\n###### B\n\n3. *c* `\\*`\\*\n3. x\n   1. y\n\n> 10) z\n\n|d|\n|-|\n|e|\n")
+	const want = `<h2>A</h2><h3>B</h3><ol><li value="3"><em>c</em> <code>\*</code>*</li>` +
+		`<li value="3">x<ol><li value="1">y</li></ol></li></ol><blockquote><ol><li value="10">z</li></ol></blockquote>` +
 		`<table><tr><th>d</th></tr><tr><td>e</td></tr></table>`
 	if got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
@@ -48,6 +49,7 @@ func TestMarkdownIsRendered(t *testing.T) {
 func TestMarkdownThatWouldHideOrCostTooMuchIsShownAsWritten(t *testing.T) {
 	for name, source := range map[string]string{
 		"a cell past the header's": "|a|\n|-|\n|b|an order|\n",
+		"a number in such a cell":  "|a|\n|-|\n|b|10.0.0.1|\n",
 		"a wide table":             strings.Repeat("|a", 1000) + "\n" + strings.Repeat("|-", 1000) + "\n",
 		"deep quotes":              strings.Repeat(">", 1000) + "a",
 		"deep lists":               strings.Repeat("- ", 1000) + "a",
@@ -82,7 +84,7 @@ func FuzzMarkdownKeepsItsLettersAndMakesOnlyPlainElements(f *testing.F) {
 			}
 			for _, attribute := range token.Attr {
 				isWeb := attribute.Key == "href" && strings.HasPrefix(strings.ToLower(attribute.Val), "http")
-				if !isWeb && !slices.Contains([]string{"class", "rel", "start"}, attribute.Key) {
+				if !isWeb && !slices.Contains([]string{"class", "rel", "value"}, attribute.Key) {
 					t.Fatalf("it has %s", token)
 				}
 			}
