@@ -85,6 +85,28 @@ func TestAStartLeavesOtherReplicasAlone(t *testing.T) {
 	}
 }
 
+func TestAConversationThatNoReplicaHasExpires(t *testing.T) {
+	t.Parallel()
+	shared := newStore(t)
+	a, b := shared.start(t, quickStop), shared.start(t, quickStop)
+	left, kept := connect(t, a, protocols["a handle"], ""), connect(t, b, protocols["a handle"], "")
+	for _, host := range []*agent{left, kept} {
+		host.call(t, "write_workspace_file", map[string]any{"path": "file", "content": "text"})
+	}
+	a.Stop()
+	postgrestest.Exec(t, shared.database, "UPDATE conversations SET used = 0")
+	_, err := b.Client.Admin.CollectGarbage(t.Context(), &v1.CollectGarbageRequest{})
+	expect.NoError(t, err)
+	for host, want := range map[*agent]int{left: http.StatusNotFound, kept: http.StatusOK} {
+		if code, answer := host.at(b).transfer(t, http.MethodGet, host.handle, "file", ""); code != want {
+			t.Errorf("got %d, %s, want %d", code, answer, want)
+		}
+	}
+	if listed, err := b.Client.Workspaces.ListWorkspaces(t.Context(), &v1.ListWorkspacesRequest{}); len(listed.GetWorkspaces()) != 1 {
+		t.Errorf("the workspaces are %v, %v", listed, err)
+	}
+}
+
 func TestACutOffReplicaEndsItsSessionsAndRejoins(t *testing.T) {
 	t.Parallel()
 	shared := newStore(t)
