@@ -7,7 +7,7 @@ import (
 	"errors"
 	"math"
 	"net/http"
-	"regexp"
+	"strings"
 	"time"
 
 	"github.com/skilld/skilld/fault"
@@ -40,13 +40,15 @@ type Replicas interface {
 // errHandedOver ends a conversation on this replica alone, and so leaves its files and its record.
 var errHandedOver = fault.New(fault.ShuttingDown, "the conversation is moving to another replica: try again")
 
-// handleForm is that of rand.Text, with room for it to grow.
-var handleForm = regexp.MustCompile(`^[A-Z2-7]{26,64}$`)
+// isHandle reports whether text has the form of rand.Text, with room for that to grow.
+func isHandle(text string) bool {
+	return len(text) >= 26 && len(text) <= 64 && strings.Trim(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == ""
+}
 
 // route is Replicas.Route for a handle that a caller sent, which may be empty or malformed. If release
 // is nil, the request has been answered.
 func (h *Handler) route(w http.ResponseWriter, r *http.Request, handle string) (release func()) {
-	if h.options.Replicas == nil || !handleForm.MatchString(handle) {
+	if h.options.Replicas == nil || !isHandle(handle) {
 		return func() {}
 	}
 	var err error
@@ -127,7 +129,7 @@ func (h *Handler) listen(e *entry) (done func()) {
 func (h *Handler) enterAnywhere(ctx context.Context, handle string, from caller, maxRequests int) (*entry, error) {
 	for {
 		e, err := h.enter(handle, from, maxRequests)
-		if !errors.Is(err, errNoMCPSession) || h.options.Replicas == nil || !handleForm.MatchString(handle) {
+		if !errors.Is(err, errNoMCPSession) || h.options.Replicas == nil || !isHandle(handle) {
 			return e, err
 		}
 		// It goes round again only if a drain lets go of the conversation before it is entered.
