@@ -127,6 +127,10 @@ stop() {
 		kill "$(<seaweedfs/pid)"
 	fi
 	while seaweedfs_runs; do sleep 0.2; done
+	# No flag moves these.
+	for next in $(seq $((port + 1)) $((port + 8))); do
+		rm -f /tmp/seaweedfs-*-"$next".sock
+	done
 }
 
 case $action in
