@@ -108,7 +108,7 @@ start() {
 		  blobs: s3://skilld/trial?endpoint=$endpoint&region=us-east-1
 		  key_file: $state/key
 	END
-	echo "export AWS_ACCESS_KEY_ID=skilld AWS_SECRET_ACCESS_KEY=$password" >env
+	echo "export AWS_ACCESS_KEY_ID=skilld AWS_SECRET_ACCESS_KEY=$password" >./env
 	cat <<-END
 		PostgreSQL and the bucket are up. Give each replica a data folder and a socket of its own:
 

@@ -90,7 +90,9 @@ func migrate(ctx context.Context, dir string, store config.Store, out io.Writer)
 }
 
 // verifyCopy reads all that the target's records name back from its blob store.
-func verifyCopy(ctx context.Context, source *database.Source, target *database.Folder, keys secret.Keys) ([]string, error) {
+func verifyCopy(
+	ctx context.Context, source *database.Source, target *database.Folder, keys secret.Keys,
+) ([]string, error) {
 	skills, err := skillstore.Open(ctx, target)
 	if err != nil {
 		return nil, err

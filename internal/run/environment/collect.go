@@ -121,7 +121,8 @@ func (m *Manager) forget(ctx context.Context, victims []*entry) (failures error)
 		if err == nil {
 			err = m.change(ctx, func(tx *database.Tx) error {
 				// A new build may have taken the key meanwhile.
-				_, err := tx.Exec(`DELETE FROM environments WHERE key = ? AND created = ?`, e.key.String(), e.created.UnixNano())
+				_, err := tx.Exec(`DELETE FROM environments WHERE key = ? AND created = ?`,
+					e.key.String(), e.created.UnixNano())
 				return err
 			})
 		}

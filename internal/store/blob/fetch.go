@@ -72,7 +72,8 @@ func (s *shared) readAhead(manifest filetree.Manifest, from filetree.Entry, file
 	fetchOne := func(ctx context.Context, object Object) error {
 		// Other readers may be waiting for this fetch, so a neighbour's failure must not cancel it.
 		ctx = context.WithoutCancel(ctx)
-		file, err := s.cache.open(cacheKey{s.name, object.Hash}, func(to *os.File) error { return s.fetch(ctx, object, to) })
+		key := cacheKey{s.name, object.Hash}
+		file, err := s.cache.open(key, func(to *os.File) error { return s.fetch(ctx, object, to) })
 		if err != nil {
 			return err
 		}

@@ -103,7 +103,8 @@ func (s *Store) Verify(ctx context.Context, live Live) (Report, error) {
 	}
 	var mu sync.Mutex
 	report := Report{Bad: map[filetree.Hash]string{}}
-	err = inParallel(ctx, s.medium.parallelism(), maps.Keys(hashes), func(ctx context.Context, hash filetree.Hash) error {
+	limit := s.medium.parallelism()
+	err = inParallel(ctx, limit, maps.Keys(hashes), func(ctx context.Context, hash filetree.Hash) error {
 		size, flaw, err := s.examine(ctx, hash)
 		if err != nil {
 			return err

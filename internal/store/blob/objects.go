@@ -93,7 +93,8 @@ func classify(err error) error {
 // Probe checks that objects can be written, read and deleted, and that a missing one shows as such.
 func Probe(ctx context.Context, objects Objects) error {
 	name, content := "probes/"+rand.Text(), rand.Text()
-	if err := objects.Put(ctx, name, io.NewSectionReader(strings.NewReader(content), 0, int64(len(content)))); err != nil {
+	section := io.NewSectionReader(strings.NewReader(content), 0, int64(len(content)))
+	if err := objects.Put(ctx, name, section); err != nil {
 		return fmt.Errorf("cannot write: %w", err)
 	}
 	var read strings.Builder

@@ -113,7 +113,8 @@ func (s *shared) store(
 	}
 	ok, err := s.index.Publish(ctx, written)
 	if err == nil && !ok {
-		err = fault.New(fault.StoreUnavailable, "the daemon lost touch with its database while it stored files: try again")
+		err = fault.New(fault.StoreUnavailable,
+			"the daemon lost touch with its database while it stored files: try again")
 	}
 	return lost, err
 }
@@ -158,9 +159,7 @@ func (s *shared) sweep(ctx context.Context, live Live) (freed Usage, err error) 
 		if err != nil {
 			return freed, err
 		}
-		err = inParallel(ctx, concurrentRequests, slices.Values(garbage), func(ctx context.Context, object Object) error {
-			return classify(s.objects.Delete(ctx, s.nameOf(object)))
-		})
+		err = inParallel(ctx, concurrentRequests, slices.Values(garbage), s.delete)
 		if err == nil {
 			err = s.index.Forget(ctx, garbage)
 		}
@@ -172,6 +171,10 @@ func (s *shared) sweep(ctx context.Context, live Live) (freed Usage, err error) 
 		}
 	}
 	return freed, nil
+}
+
+func (s *shared) delete(ctx context.Context, object Object) error {
+	return classify(s.objects.Delete(ctx, s.nameOf(object)))
 }
 
 // inUse returns the blobs that records name, and those that were leased at any time while it read the records.

@@ -180,7 +180,8 @@ func (f *Folder) checkUnused(ctx context.Context, tx *Tx, from *Source) error {
 	replicas, err := f.Leases.Replicas()
 	// An interrupted migration is a member for some seconds more, but has no address.
 	if slices.ContainsFunc(replicas, func(r Replica) bool { return r.Address != "" }) {
-		return fault.New(fault.InvalidConfig, "replicas are running on the target, so nothing was copied: stop them first")
+		return fault.New(fault.InvalidConfig,
+			"replicas are running on the target, so nothing was copied: stop them first")
 	}
 	return err
 }

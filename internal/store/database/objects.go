@@ -92,7 +92,9 @@ func (x objectIndex) Claim(ctx context.Context, wanted []blob.Object) (map[filet
 		if err != nil {
 			return err
 		}
-		lacking := slices.DeleteFunc(slices.Clone(wanted), func(o blob.Object) bool { return stored[o.Hash].State != "" })
+		lacking := slices.DeleteFunc(slices.Clone(wanted), func(object blob.Object) bool {
+			return stored[object.Hash].State == blob.Stored
+		})
 		return ExecEach(tx, `INSERT INTO objects (store, `+objectColumns+`) VALUES (?, ?, ?, ?, 'writing', 0)`,
 			lacking, func(object blob.Object) []any { return append(x.key(object), object.Size) })
 	})
@@ -102,7 +104,8 @@ func (x objectIndex) Publish(ctx context.Context, written []blob.Object) (ok boo
 	condemned := errors.New("an object was condemned")
 	condition, args := x.among(hashesOf(written))
 	err = x.write(ctx, func(tx *Tx) error {
-		_, err := tx.Exec(`UPDATE objects SET state = 'garbage'`+condition+` AND state IN ('stored', 'suspect')`, args...)
+		_, err := tx.Exec(`UPDATE objects SET state = 'garbage'`+condition+` AND state IN ('stored', 'suspect')`,
+			args...)
 		if err != nil {
 			return err
 		}

@@ -49,7 +49,8 @@ func (d *sqliteFile) tables(ctx context.Context) (tables []table, err error) {
 			WHERE "table" = levels.name AND child.name != levels.name
 		)
 		SELECT levels.name, (SELECT group_concat('"' || c.name || '"') FROM pragma_table_info(levels.name) AS c),
-			(SELECT iif(count(*) = 1 AND c.type = 'INTEGER', c.name, '') FROM pragma_table_info(levels.name) AS c WHERE pk)
+			(SELECT iif(count(*) = 1 AND c.type = 'INTEGER', c.name, '')
+				FROM pragma_table_info(levels.name) AS c WHERE pk)
 		FROM levels GROUP BY levels.name ORDER BY max(level), levels.name`)
 	return tables, err
 }

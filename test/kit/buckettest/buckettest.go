@@ -37,7 +37,8 @@ const (
 	region = "us-east-1"
 	// Daemons get no more rights than the manual asks for. An admin's write would also make a missing bucket.
 	identities = `{"identities": [
-		{"name": "admin", "actions": ["Admin"], "credentials": [{"accessKey": "admin", "secretKey": "` + SecretKey + `"}]},
+		{"name": "admin", "actions": ["Admin"],
+			"credentials": [{"accessKey": "admin", "secretKey": "` + SecretKey + `"}]},
 		{"name": "test", "actions": ["Read", "Write", "List"],
 			"credentials": [{"accessKey": "` + AccessKey + `", "secretKey": "` + SecretKey + `"}]}]}`
 )

@@ -45,7 +45,8 @@ func Check(history []Operation) []Finding {
 	objects := map[string][]Operation{}
 	for _, op := range history {
 		if op.Result == Wrong {
-			found.add(WrongAnswer, "%s of %s on replica %d at %s: %s", op.Via, op.Object, op.Replica, op.Start, op.Error)
+			found.add(WrongAnswer, "%s of %s on replica %d at %s: %s",
+				op.Via, op.Object, op.Replica, op.Start, op.Error)
 		}
 		if op.Object != "" {
 			objects[op.Object] = append(objects[op.Object], op)
@@ -112,7 +113,8 @@ func (f *findings) checkList(ops []Operation) {
 			// A replayed append shows the list as its first attempt left it.
 			if state.Kind == List && earlier.End < state.Start && !hasAll(state.Seen, earlier) {
 				f.add(Lost, "%s was %q at %s after %s %s, but %q on replica %d at %s",
-					object, earlier.Seen, earlier.End, earlier.Via, earlier.Value, state.Seen, state.Replica, state.Start)
+					object, earlier.Seen, earlier.End, earlier.Via, earlier.Value,
+					state.Seen, state.Replica, state.Start)
 				break
 			}
 		}
