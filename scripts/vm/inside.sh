@@ -25,7 +25,7 @@ test_host() {
 	systemctl start multi-user.target # systemd.run boots no further than it must
 	expect 'the cgroup file system' "$(stat -fc %T /sys/fs/cgroup)" cgroup2fs
 	expect AppArmor "$(</sys/module/apparmor/parameters/enabled)" Y
-	echo "Linux $(uname -r), $(systemctl --version | sed -n 1p), $(runc --version | sed -n 1p)"
+	echo "Linux $(uname -r), $(systemctl --version | sed -n 1p), $(runc --version | sed -n 1p), $(crun --version | sed -n 1p)"
 }
 
 test_engine_through_systemd() {

@@ -35,7 +35,7 @@ cached() {
 make_root() {
 	local packages=(
 		linux-image-cloud-amd64 initramfs-tools zstd systemd-sysv udev dbus libpam-systemd login apparmor
-		docker.io docker-cli runc ca-certificates git procps
+		docker.io docker-cli runc crun ca-certificates git procps
 		rootlesskit slirp4netns uidmap dbus-user-session iproute2 # for rootless Docker
 	)
 	debian_root "$work/root" --include="${packages[*]}" \

@@ -18,8 +18,9 @@ const (
 type placement struct {
 	rootfs string
 	// env is the image's ENV.
-	env    []string
-	cgroup string
+	env          []string
+	cgroup       string
+	cgroupMounts []specs.Mount
 	// noSwapLimit says that the kernel does not count a cgroup's swap.
 	noSwapLimit bool
 	// appArmor is a loaded profile, or empty.
@@ -34,17 +35,19 @@ func bundleConfig(hardened *specs.Spec, at placement) *specs.Spec {
 	linux, resources := *hardened.Linux, *hardened.Linux.Resources
 	config.Root, config.Process, config.Linux, linux.Resources = &root, &process, &linux, &resources
 
+	// crun 1.8 refuses any later version, and nothing here needs one.
+	config.Version = "1.0.2"
 	root.Path = at.rootfs
 	process.Env = slices.Concat([]string{"HOSTNAME=" + hardened.Hostname}, at.env)
 	process.ApparmorProfile = at.appArmor
-	config.Mounts = slices.Concat(kernelMounts(), hardened.Mounts)
+	config.Mounts = slices.Concat(kernelMounts(), at.cgroupMounts, hardened.Mounts)
 
 	ids := []specs.LinuxIDMapping{{ContainerID: 0, HostID: firstHostID, Size: idCount}}
 	linux.UIDMappings, linux.GIDMappings = ids, ids
 	linux.Namespaces = slices.Concat(linux.Namespaces, []specs.LinuxNamespace{{Type: specs.UserNamespace}})
 
 	linux.CgroupsPath = at.cgroup
-	// runc then allows null, zero, full, random, urandom and terminals.
+	// The runtime then allows null, zero, full, random, urandom and terminals.
 	resources.Devices = []specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}}
 	if at.noSwapLimit {
 		resources.Memory = &specs.LinuxMemory{Limit: resources.Memory.Limit, Swappiness: new(uint64(0))}
@@ -54,16 +57,15 @@ func bundleConfig(hardened *specs.Spec, at placement) *specs.Spec {
 
 // kernelMounts are the usual ones, as under Docker.
 func kernelMounts() []specs.Mount {
-	mount := func(dir, kind string, options ...string) specs.Mount {
-		return specs.Mount{Destination: dir, Type: kind, Source: kind, Options: append(options, "nosuid", "noexec")}
-	}
 	return []specs.Mount{
-		mount("/proc", "proc", "nodev"),
-		mount("/dev", "tmpfs", "mode=755", "size=64k"),
-		mount("/dev/pts", "devpts", "newinstance", "ptmxmode=0666", "mode=0620", "gid=5"),
-		mount("/dev/mqueue", "mqueue", "nodev"),
-		mount("/sys", "sysfs", "nodev", "ro"),
-		// The init reads the peak memory and the limits that were hit here.
-		mount("/sys/fs/cgroup", "cgroup", "nodev", "ro"),
+		kernelMount("/proc", "proc", "nodev"),
+		kernelMount("/dev", "tmpfs", "mode=755", "size=64k"),
+		kernelMount("/dev/pts", "devpts", "newinstance", "ptmxmode=0666", "mode=0620", "gid=5"),
+		kernelMount("/dev/mqueue", "mqueue", "nodev"),
+		kernelMount("/sys", "sysfs", "nodev", "ro"),
 	}
+}
+
+func kernelMount(dir, kind string, options ...string) specs.Mount {
+	return specs.Mount{Destination: dir, Type: kind, Source: kind, Options: append(options, "nosuid", "noexec")}
 }

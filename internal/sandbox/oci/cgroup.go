@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// cgroupRoot is where runc expects the hierarchies.
+// cgroupRoot is where the runtime expects the hierarchies.
 const cgroupRoot = "/sys/fs/cgroup"
 
 // killInterval spaces out the attempts to empty a cgroup.
@@ -25,14 +25,11 @@ const killInterval = 5 * time.Millisecond
 // cgroups describes the host's hierarchies. A container's cgroup has one name in all of them:
 // skilld-<instance>-<random>/<container>, with a new random part at each start of the daemon.
 //
-// runc makes the cgroups and sets the limits. Containers are ended here, by their cgroups, which
-// needs neither a second runc nor any state that must survive a crash.
+// The runtime makes the cgroups and sets the limits. Containers are ended here, by their cgroups, which
+// needs neither a second call of it nor any state that must survive a crash.
 type cgroups struct {
 	// used holds the hierarchies that enforce a limit. Under cgroup v2 there is one.
 	used []string
-	// unused are the cgroup v1 hierarchies that enforce nothing. They are hidden
-	// from runc, which would spend time on each.
-	unused []string
 	// memory and pids are the entries of used that have those controllers.
 	memory, pids string
 	// parent holds this process's containers. Its name starts with parentPrefix, as do the parents
@@ -60,12 +57,9 @@ func findCgroups(root, instance string) (cgroups, error) {
 		hierarchies, _ := os.ReadDir(root) // with none, every controller is lacking
 		for _, hierarchy := range hierarchies {
 			dir, controllers := filepath.Join(root, hierarchy.Name()), strings.Split(hierarchy.Name(), ",")
-			switch {
-			case !hierarchy.IsDir() || !exists(filepath.Join(dir, "cgroup.procs")):
-			case slices.ContainsFunc(controllers, func(name string) bool { return slices.Contains(needed, name) }):
+			isNeeded := slices.ContainsFunc(controllers, func(name string) bool { return slices.Contains(needed, name) })
+			if isNeeded && hierarchy.IsDir() && exists(filepath.Join(dir, "cgroup.procs")) {
 				found.used, present = append(found.used, dir), append(present, controllers...)
-			default:
-				found.unused = append(found.unused, dir)
 			}
 		}
 	}

@@ -21,14 +21,14 @@ import (
 	"github.com/skilld/skilld/internal/sandbox"
 )
 
-// maxStderr bounds what is kept of runc's and the init's stderr.
+// maxStderr bounds what is kept of the runtime's and the init's stderr.
 const maxStderr = 2048
 
-// container is an init that runc has started and left. Its stdio are pipes to
+// container is an init that the runtime has started and left. Its stdio are pipes to
 // the daemon, with no process between.
 type container struct {
 	backend *Backend
-	// cgroup is the container's cgroup. Its last element is the container's name in runc.
+	// cgroup is the container's cgroup. Its last element is the container's name in the runtime.
 	cgroup   string
 	revision string
 	rootfs   rootfs
@@ -62,8 +62,8 @@ func (b *Backend) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Contain
 	b.owned[c.cgroup] = true
 	b.mu.Unlock()
 
-	// The caller cannot cancel runc, which takes only milliseconds and cannot clean up if it is killed.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), runcTimeout)
+	// The caller cannot cancel the runtime, which takes only milliseconds and cannot clean up if it is killed.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), runtimeTimeout)
 	defer cancel()
 	if err := c.start(ctx, hardened, base.Env); err != nil {
 		_ = c.Remove(ctx) // If this fails, the error's reason makes the pool sweep.
@@ -75,27 +75,26 @@ func (b *Backend) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Contain
 	return c, nil
 }
 
-// start makes a bundle, has runc start the init from it, and deletes the bundle.
+// start makes a bundle, has the runtime start the init from it, and deletes the bundle.
 func (c *container) start(ctx context.Context, hardened *specs.Spec, env []string) (err error) {
 	mountThread, name := c.backend.mountThread, path.Base(c.cgroup)
-	bundle := path.Join(bundlesDir, name)
 	defer func() { err = errors.Join(err, mountThread.clear(name)) }()
 	config, err := json.Marshal(bundleConfig(hardened, placement{
-		rootfs:      rootfsDir,
-		env:         env,
-		cgroup:      "/" + c.cgroup,
-		noSwapLimit: c.backend.cgroups.noSwapLimit,
-		appArmor:    appArmorProfile(loadedProfiles),
+		rootfs:       rootfsDir,
+		env:          env,
+		cgroup:       "/" + c.cgroup,
+		cgroupMounts: c.backend.cgroups.mounts(c.cgroup),
+		noSwapLimit:  c.backend.cgroups.noSwapLimit,
+		appArmor:     appArmorProfile(loadedProfiles),
 	}))
 	if err != nil {
 		return err
 	}
-	runc := c.backend.runc.command(ctx, "--root", path.Join(bundle, "state"),
-		"run", "--detach", "--no-new-keyring", "--bundle", bundle, "--pid-file", path.Join(bundle, "pid"), name)
+	run := c.backend.runtime.run(ctx, name)
 	theirs, err := c.openPipes()
 	if err == nil {
-		runc.Stdin, runc.Stdout, runc.Stderr = theirs[0], theirs[1], theirs[2]
-		err = mountThread.launch(name, config, c.rootfs, runc)
+		run.Stdin, run.Stdout, run.Stderr = theirs[0], theirs[1], theirs[2]
+		err = mountThread.launch(name, config, c.rootfs, run)
 	}
 	for _, end := range theirs {
 		_ = end.Close()
@@ -103,12 +102,12 @@ func (c *container) start(ctx context.Context, hardened *specs.Spec, env []strin
 	if err != nil {
 		return err
 	}
-	if err := runc.Wait(); err != nil {
+	if err := run.Wait(); err != nil {
 		c.backend.cgroups.kill(c.cgroup)
 		stderr, _ := c.readStderr(ctx)
-		return fmt.Errorf("runc: %w: %s", err, stderr)
+		return fmt.Errorf("%s: %w: %s", c.backend.runtime.version, err, stderr)
 	}
-	if os.Getpid() == 1 { // As process 1, the daemon becomes the init's parent when runc exits.
+	if os.Getpid() == 1 { // As process 1, the daemon becomes the init's parent when the runtime exits.
 		pid, _ := mountThread.files.ReadFile(path.Join(name, "pid"))
 		c.child, _ = strconv.Atoi(string(pid))
 	}

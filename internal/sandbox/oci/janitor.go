@@ -10,7 +10,7 @@ import (
 
 // janitorScript waits for the end of its stdin, and then removes its arguments
 // and their subfolders. A cgroup cannot be removed while it has a process. After
-// a crash, a runc that was under way may still make one.
+// a crash, a runtime that was under way may still make one.
 //
 // It ignores the signals that systemd sends to every process of a unit, both at
 // a stop and when the main process has died.

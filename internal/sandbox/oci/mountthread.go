@@ -13,13 +13,13 @@ import (
 )
 
 // bundlesDir is where the mount thread has a private tmpfs for bundles. It was chosen because every
-// host has it, any user may pass through it, and runc needs nothing from it.
+// host has it, any user may pass through it, and the runtime needs nothing from it.
 const bundlesDir = "/dev/shm"
 
 // rootfsDir is the root filesystem's place in a bundle.
 const rootfsDir = "rootfs"
 
-// mountThread is a thread with a mount namespace of its own, from which runc is started. A
+// mountThread is a thread with a mount namespace of its own, from which the runtime is started. A
 // container's root user cannot enter the data folder, so root filesystems are mounted here instead.
 // None of its mounts shows on the host, and the kernel frees them all however the daemon ends.
 type mountThread struct {
@@ -31,14 +31,14 @@ type mountThread struct {
 	thread sync.WaitGroup
 }
 
-// startMountThread starts the thread with dir as its working folder, and without the mounts in
-// hidden.
-func startMountThread(dir string, hidden []string) (*mountThread, error) {
+// startMountThread starts the thread with dir as its working folder, and with only the cgroup
+// hierarchies that are used.
+func startMountThread(dir string, cgroups cgroups) (*mountThread, error) {
 	s := &mountThread{work: make(chan func()), closed: make(chan struct{})}
 	opened := make(chan error)
 	s.thread.Go(func() {
 		onDisposableThread(func() {
-			err := s.enter(dir, hidden)
+			err := s.enter(dir, cgroups)
 			opened <- err
 			for err == nil {
 				select {
@@ -71,7 +71,7 @@ func onDisposableThread(f func()) {
 	other.Wait()
 }
 
-func (s *mountThread) enter(dir string, hidden []string) (err error) {
+func (s *mountThread) enter(dir string, cgroups cgroups) (err error) {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return fmt.Errorf("make a mount namespace: %w", err)
 	}
@@ -79,8 +79,8 @@ func (s *mountThread) enter(dir string, hidden []string) (err error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return fmt.Errorf("detach from the host's mounts: %w", err)
 	}
-	for _, mount := range hidden {
-		_ = unix.Unmount(mount, unix.MNT_DETACH) // it may be a plain folder
+	if err := cgroups.hideUnused(); err != nil {
+		return fmt.Errorf("hide unused cgroups: %w", err)
 	}
 	if err := os.Chdir(dir); err != nil {
 		return err
@@ -110,10 +110,10 @@ func (s *mountThread) do(job func() error) error {
 	}
 }
 
-// launch makes a bundle and starts runc. Each container gets an overlay of its
+// launch makes a bundle and starts the runtime. Each container gets an overlay of its
 // own: on a shared one, it would see the others' locks and, through inotify,
 // which files they open.
-func (s *mountThread) launch(name string, config []byte, trees rootfs, runc *exec.Cmd) error {
+func (s *mountThread) launch(name string, config []byte, trees rootfs, run *exec.Cmd) error {
 	return s.do(func() error {
 		at := path.Join(bundlesDir, name, rootfsDir)
 		if err := os.MkdirAll(at, 0o711); err != nil {
@@ -127,17 +127,17 @@ func (s *mountThread) launch(name string, config []byte, trees rootfs, runc *exe
 		if err := unix.Mount("skilld", at, "overlay", flags, "lowerdir="+trees.layer+":"+trees.image); err != nil {
 			return fmt.Errorf("mount an overlay: %w", err)
 		}
-		return runc.Start()
+		return run.Start()
 	})
 }
 
-// clear deletes a bundle. Removing a mount point from another namespace
+// clear deletes a bundle and its state. Removing a mount point from another namespace
 // unmounts it, so the mount thread need not wait for that.
 func (s *mountThread) clear(name string) error {
 	if err := s.files.Remove(path.Join(name, rootfsDir)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	return s.files.RemoveAll(name)
+	return errors.Join(s.files.RemoveAll(name), s.files.RemoveAll(path.Join(stateDir, name)))
 }
 
 func (s *mountThread) close() error {

@@ -1,10 +1,10 @@
-// Package oci is the sandbox back end that runs containers straight under runc. It needs root, and
-// an engine only to read images from.
+// Package oci is the sandbox back end that runs containers straight under runc or crun. It needs
+// root, and an engine only to read images from.
 //
 // image.go, unpack.go, cache.go and names.go keep images unpacked on the disk. container.go starts
 // a container: bundle.go writes its configuration, and mountthread.go mounts its root filesystem
-// and starts runc. cgroup.go finds and ends containers by their cgroups, and janitor.go removes
-// those after a crash.
+// and starts the runtime of runtime.go. cgroup.go finds and ends containers by their cgroups,
+// cgroupmounts.go decides who sees which, and janitor.go removes them after a crash.
 package oci
 
 import (
@@ -36,7 +36,7 @@ type Images interface {
 
 // Options configures a back end.
 type Options struct {
-	// Runc is the program to run; empty means runc on PATH.
+	// Runc is the program to run; empty means crun on PATH, or else runc.
 	Runc string
 	// Dir is this back end's alone. It holds unpacked images, which can be made again.
 	Dir string
@@ -55,7 +55,7 @@ type Backend struct {
 	init        *sandbox.Init
 	images      Images
 	log         *zap.Logger
-	runc        *runc
+	runtime     *ociRuntime
 	cgroups     cgroups
 	janitor     *janitor
 	cache       *treeCache
@@ -88,7 +88,7 @@ func (b *Backend) open(options Options) (err error) {
 	if b.init, err = sandbox.LoadInit(options.InitPath); err != nil {
 		return err
 	}
-	if b.runc, err = loadRunc(cmp.Or(options.Runc, "runc")); err != nil {
+	if b.runtime, err = loadRuntime(options.Runc); err != nil {
 		return err
 	}
 	if b.cgroups, err = findCgroups(cgroupRoot, options.Instance); err != nil {
@@ -98,7 +98,7 @@ func (b *Backend) open(options Options) (err error) {
 		return err
 	}
 	b.names = openNames(filepath.Join(options.Dir, namesFile))
-	if b.mountThread, err = startMountThread(options.Dir, b.cgroups.unused); err != nil {
+	if b.mountThread, err = startMountThread(options.Dir, b.cgroups); err != nil {
 		return unsupported(
 			"the privileges to mount (%v): run skilld as root with all capabilities, outside any container",
 			err).Because(err)
@@ -116,7 +116,7 @@ func unsupported(format string, args ...any) *fault.Error {
 // Check implements sandbox.Backend. New has checked all that it needs.
 func (b *Backend) Check(context.Context) (sandbox.Info, error) {
 	return sandbox.Info{
-		Version: b.runc.version, Runtimes: []string{runtimeName},
+		Version: b.runtime.version, Runtimes: []string{runtimeName},
 		Architecture: runtime.GOARCH, CPUs: runtime.NumCPU(),
 	}, nil
 }

@@ -61,7 +61,10 @@ func open(t testing.TB, options Options) *Backend {
 	b, err := New(options)
 	must(t, err)
 	t.Cleanup(func() {
-		bundles, _ := fs.ReadDir(b.mountThread.files.FS(), ".")
+		// Bundles and their states have names in capitals and digits.
+		bundles, _ := fs.Glob(b.mountThread.files.FS(), "[A-Z0-9]*")
+		states, _ := fs.Glob(b.mountThread.files.FS(), stateDir+"/[A-Z0-9]*")
+		bundles = append(bundles, states...)
 		if left := b.cgroups.containers(); len(left)+len(bundles)+len(b.cache.held) > 0 {
 			t.Errorf("left: containers %v, bundles %v, holds %v", left, bundles, b.cache.held)
 		}
@@ -86,7 +89,8 @@ func TestBackend(t *testing.T) {
 		run  func(*testing.T, Options)
 	}{
 		{"an environment is unpacked once", unpacksOnce},
-		{"contract", func(t *testing.T, options Options) { sandboxtest.Suite(t, open(t, options)) }},
+		{"contract under runc", contractUnder("runc")},
+		{"contract under crun", contractUnder("crun")},
 		{"the script is nobody on the host", nobodyOnTheHost},
 		{"an unpacked image serves without the engine", servesWithoutEngine},
 		{"a killed daemon leaves nothing", killedDaemon},
@@ -98,6 +102,21 @@ func TestBackend(t *testing.T) {
 	}
 	if exports := options.Images.(*countedImages).exports.Load(); exports != 1 {
 		t.Errorf("the image was exported %d times", exports)
+	}
+}
+
+func contractUnder(program string) func(*testing.T, Options) {
+	return func(t *testing.T, options Options) {
+		sandboxtest.Root(t, program)
+		options.Runc = program
+		b := open(t, options)
+		if info, err := b.Check(t.Context()); err != nil || !strings.HasPrefix(info.Version, program+" 1.") {
+			t.Errorf("the runtime is %q: %v", info.Version, err)
+		}
+		// The host's cgroups would tell of other tenants' work.
+		sandboxtest.NewHarness(t, b).Prints(t, sandboxtest.Bash(
+			"find /sys/fs/cgroup -name cgroup.procs -exec grep -Lx 1 {} +; find /sys/fs/cgroup -mindepth 2 -type d"), "")
+		sandboxtest.Suite(t, b)
 	}
 }
 
@@ -269,7 +288,7 @@ func failedStart(t *testing.T, options Options) {
 	spec := sandboxtest.Spec()
 	spec.Pids = 1 << 40 // more than the kernel takes
 	if _, err := open(t, options).Start(t.Context(), spec); err == nil || !strings.Contains(err.Error(), "pids.max") {
-		t.Errorf("got %v, want runc's own words", err)
+		t.Errorf("got %v, want the runtime's own words", err)
 	}
 }
 
