@@ -8,15 +8,11 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"testing/fstest"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/skilld/skilld/client"
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
-	"github.com/skilld/skilld/images"
 	"github.com/skilld/skilld/test/kit/daemontest"
 )
 
@@ -88,52 +84,31 @@ func (c contender) try(w workload) error {
 
 // The baselines that targets refer to.
 const (
-	bareName      = "Bare process"
-	shellName     = "A waiting shell, over raw attach"
-	dockerRunName = "`docker run --rm`"
+	bareName       = "Bare process"
+	shellName      = "A waiting shell, over raw attach"
+	dockerRunName  = "`docker run --rm`"
+	execName       = "Exec into a kept container"
+	bubblewrapName = "bubblewrap, with no limits"
 )
 
-// baselines run the image's own programs on a host folder that holds the
-// project and the skills.
-func baselines(b *testing.B) []contender {
-	root := b.TempDir()
-	folder := filepath.Join(root, "workspace")
-	must(b, os.CopyFS(folder, os.DirFS(sampleProject)))
-	must(b, os.CopyFS(filepath.Join(folder, ".skills", "Pytest_Skill"), os.DirFS(pytestSkill)))
-	must(b, os.CopyFS(filepath.Join(folder, ".skills", "hello"), folderOf(helloScripts)))
-	mount := folder + ":/workspace:ro"
-	reused := keepContainer(b, "--volume", mount, "--workdir", "/workspace", images.Runtime, "cat")
-	shell := waitingShell(b, mount)
-	contenders := []contender{
-		{name: dockerRunName, run: func(w workload, args []string) (string, error) { return dockerRun(mount, w.argv(args)...) }},
-		{name: "Exec into a reused container", run: func(w workload, args []string) (string, error) { return execIn(reused, w.argv(args)) }},
-		{name: shellName, serial: true, run: func(w workload, args []string) (string, error) { return shell(w.argv(args)) }},
+// baselines run the image's own programs.
+func baselines(b *testing.B, host machine) (all []contender) {
+	add := func(name string, run func(argv []string) (string, error)) {
+		all = append(all, contender{name: name, serial: name == shellName,
+			run: func(w workload, args []string) (string, error) { return run(w.argv(args)) }})
 	}
-	if os.Geteuid() != 0 {
-		b.Log("not root: leaving out the bare process and bubblewrap")
-		return contenders
+	if host.hasImage() {
+		add(bareName, func(argv []string) (string, error) { return host.bare(argv) })
 	}
-
-	_, err := output(exec.Command("bash", "-o", "pipefail", "-c", `docker export "$0" | tar -x -C "$1" --exclude 'dev/*'`, reused, root))
-	must(b, err)
-	must(b, unix.Mknod(filepath.Join(root, "dev/null"), unix.S_IFCHR|0o666, int(unix.Mkdev(1, 3))))
-	env := []string{"PATH=/usr/bin", "LANG=C.UTF-8", "HOME=/tmp", "SHELL=/bin/bash"}
-	floors := []contender{{name: bareName, run: func(w workload, args []string) (string, error) {
-		return output(&exec.Cmd{
-			Path: "/usr/bin/" + w.interpreter, Args: w.argv(args), Env: env, Dir: "/workspace", SysProcAttr: &syscall.SysProcAttr{Chroot: root},
-		})
-	}}}
-	if _, err := exec.LookPath("bwrap"); err != nil {
-		b.Log("leaving out bubblewrap: install the package bubblewrap")
-		return append(floors, contenders...)
+	if _, err := exec.LookPath("bwrap"); err == nil && host.hasImage() {
+		add(bubblewrapName, host.bubblewrap)
+	} else {
+		b.Log("leaving out some baselines: run as root, and install the package bubblewrap")
 	}
-	return slices.Concat(floors, []contender{{name: "bubblewrap, with no limits", run: func(w workload, args []string) (string, error) {
-		command := exec.Command("bwrap", append([]string{
-			"--unshare-all", "--ro-bind", root, "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--chdir", "/workspace",
-		}, w.argv(args)...)...)
-		command.Env = env
-		return output(command)
-	}}}, contenders)
+	add(dockerRunName, func(argv []string) (string, error) { return dockerRun(host.mount, argv...) })
+	add(execName, func(argv []string) (string, error) { return execIn(host.container, argv) })
+	add(shellName, waitingShell(b, host.mount))
+	return all
 }
 
 // skilld is a daemon that has the workloads' skills.

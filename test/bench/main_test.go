@@ -13,6 +13,7 @@ var (
 	onlyDocker = flag.Bool("only-docker", os.Geteuid() != 0, "leave out the OCI back end, which needs root")
 	rounds     = flag.Int("rounds", 100, "how many samples to take of each warm run")
 	loadsOnly  = flag.Int("time-loads", 0, "only time this many loads, as the benchmark of floods has a second process do")
+	peersIn    = flag.String("peers", "", "the `folder` in which the library peers are installed")
 	smoke      = flag.Bool("smoke", false, "take the fewest samples that show the benchmark to work")
 )
 

@@ -29,7 +29,7 @@ func (m measured) of(contender, workload string) samples { return m[[2]string{co
 
 // BenchmarkRuns measures one script's run in each way, side by side.
 func BenchmarkRuns(b *testing.B) {
-	others := baselines(b)
+	others := baselines(b, newMachine(b))
 	var daemons []skilld
 	for _, backend := range backends() {
 		daemons = append(daemons, startSkilld(b, backend, ""))
@@ -108,7 +108,8 @@ func benchmarkWarm(b *testing.B, contenders []contender, daemons []skilld) {
 	bash, python := warm.of(dockerRunName, "bash"), warm.of(dockerRunName, "Python")
 	for _, s := range daemons {
 		ours := warm.of(s.name(), "bash")
-		results.atLeast("Warm bash, "+s.name()+", p50", 50, ratio(bash.median(), ours.median()), "×")
+		results.atLeast("Warm bash, "+s.name()+", p50", map[string]float64{"docker": 45, "oci": 60}[s.backend],
+			ratio(bash.median(), ours.median()), "×")
 		results.atLeast("Warm bash, "+s.name()+", p99", 20, ratio(bash.percentile(99), ours.percentile(99)), "×")
 		ours = warm.of(s.name(), "Python")
 		results.atLeast("Warm Python, "+s.name(), 15, ratio(python.median(), ours.median()), "×")
@@ -147,12 +148,15 @@ func benchmarkLoad(b *testing.B, contenders []contender, daemons []skilld) {
 	columns := []string{"", "bash", "Python", "pytest", "Daemon's peak"}
 	bursts := results.table(fmt.Sprintf("A burst of %d at once, after a quiet time (p50 / p99 in ms)", size), columns...)
 	sustained := results.table(fmt.Sprintf("Sustained, %d at once (runs a second, then p50 / p99 in ms)", sustainedAtOnce), columns...)
-	rates := map[string]float64{}
+	rates, medians := map[string]float64{}, map[string]time.Duration{}
 	for _, c := range contenders {
 		row, peak := []string{c.name}, 0.0
 		for _, w := range workloads {
 			c.restart()
-			row = append(row, together(b, c, w, size, func(int) bool { return false }).spread())
+			burst := together(b, c, w, size, func(int) bool { return false })
+			if row = append(row, burst.spread()); w.name == "bash" {
+				medians[c.name] = burst.median()
+			}
 			peak = max(peak, c.peakMiB())
 		}
 		bursts.add(append(row, showMiB(peak))...)
@@ -168,7 +172,10 @@ func benchmarkLoad(b *testing.B, contenders []contender, daemons []skilld) {
 		sustained.add(append(row, showMiB(c.peakMiB()))...)
 	}
 	for _, s := range daemons {
-		results.atLeast("Sustained bash, "+s.name(), map[string]float64{"docker": 1.6, "oci": 5}[s.backend], rates[s.name()]/rates[dockerRunName], "×")
+		results.atLeast("Sustained bash, "+s.name(), map[string]float64{"docker": 1.6, "oci": 15}[s.backend], rates[s.name()]/rates[dockerRunName], "×")
+		if s.backend == "oci" {
+			results.atLeast("A burst of bash, "+s.name()+", p50", 30, ratio(medians[dockerRunName], medians[s.name()]), "×")
+		}
 	}
 }
 

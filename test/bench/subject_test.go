@@ -126,3 +126,9 @@ func backends() []string {
 	}
 	return []string{"docker", "oci"}
 }
+
+// awaitPutAway waits until no idle session has a container, and the pool is at rest.
+func (d *daemon) awaitPutAway() {
+	expect.Eventually(d.b, "idle sessions to be put away", func() bool { return d.containers().GetPrepared() == 0 })
+	d.settle()
+}
