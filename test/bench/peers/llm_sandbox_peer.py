@@ -21,6 +21,7 @@ def serve(image: str) -> None:
         # One session for all requests is its fastest way.
         with SandboxSession(lang="python", pool=pool) as session:
             session.execute_command("mkdir -p /sandbox")
+            session.execute_command("ln -s /usr /sandbox/.sandbox-venv")
             for line in sys.stdin:
                 result = session.run(json.loads(line))
                 print(json.dumps(result.stdout + result.stderr), flush=True)
