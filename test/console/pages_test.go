@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/skilld/skilld/client"
+	"github.com/skilld/skilld/test/kit/consoletest"
 	"github.com/skilld/skilld/test/kit/daemontest"
 )
 
@@ -138,4 +139,16 @@ func rightsFlow(t *testing.T, s *site) {
 	user := s.signIn(t, s.userOf(t, "fenced", "ann"))
 	user.lacks("Failures")
 	user.follow("Runs", "No runs yet")
+}
+
+func TestPagesLoadUnderATenantsRate(t *testing.T) {
+	t.Parallel()
+	config := consoletest.Config + "tenants: {paced: {rate: {per_second: 20, burst: 1}}}"
+	d := daemontest.Start(t, daemontest.Options{Config: config, NoEngine: true})
+	user := consoletest.NewVisitor(t, nil).SignIn(adminOf(d, "paced"))
+	for _, page := range []string{"", "static/base.css", "runs", "skills"} {
+		if body := user.Get(user.Base+page, http.StatusOK).Body; strings.Contains(body, "past its rate") {
+			t.Errorf("the page %q was refused in part:\n%s", page, body)
+		}
+	}
 }

@@ -59,5 +59,6 @@ func (a *API) ClientForSignIn(credentials signin.Credentials, tenant string) *cl
 		certificate = &x509.Certificate{Raw: credentials.Certificate} // The gate parses it.
 	}
 	forwarded := forwardedCaller(sent.Get, certificate, credentials.Local)
+	forwarded.Set(patientKey, "true")
 	return client.New(callerConn{connection: a.inProcess.connection, credentials: forwarded})
 }

@@ -11,10 +11,14 @@ import (
 	"github.com/skilld/skilld/fault"
 )
 
-const maxRateWait = 5 * time.Second
+const (
+	maxRateWait = 5 * time.Second
+	// patientKey marks the calls of the console's pages.
+	patientKey = "skilld-waits-for-rate"
+)
 
 // waitForRate holds a call to its tenant's rate. Most calls are refused at once
-// if they are past it, but a tool's may wait briefly. One tool makes several calls
+// if they are past it, but a tool's or a page's may wait briefly. Each makes several calls
 // in a row, so under a small burst it would be refused at every try.
 func (a *API) waitForRate(ctx context.Context, tenant string) error {
 	began := time.Now()
@@ -24,8 +28,8 @@ func (a *API) waitForRate(ctx context.Context, tenant string) error {
 		if !refused || refusal.Reason != fault.RateLimited {
 			return err
 		}
-		fromTool := len(metadata.ValueFromIncomingContext(ctx, client.UnprivilegedKey)) > 0
-		if !fromTool || refusal.RetryAfter > maxRateWait-time.Since(began) {
+		has := func(key string) bool { return len(metadata.ValueFromIncomingContext(ctx, key)) > 0 }
+		if !has(client.UnprivilegedKey) && !has(patientKey) || refusal.RetryAfter > maxRateWait-time.Since(began) {
 			return err
 		}
 		select {
