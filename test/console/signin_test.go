@@ -48,7 +48,9 @@ func TestThePrintedLinkSignsInOnce(t *testing.T) {
 
 	user, stranger := consoletest.NewVisitor(t, nil), consoletest.NewVisitor(t, nil)
 	stranger.Expect(http.StatusOK, http.MethodHead, link.URL, "")
-	stranger.Expect(http.StatusForbidden, http.MethodGet, link.URL, "", "Sec-Fetch-Site: same-site")
+	for _, from := range []string{"cross-site", "same-site", "same-origin"} {
+		stranger.Expect(http.StatusForbidden, http.MethodGet, link.URL, "", "Sec-Fetch-Site: "+from)
+	}
 	user.Base = user.Get(link.URL, http.StatusOK).URL
 	expect.Contains(t, stranger.Get(link.URL, http.StatusUnauthorized).Body, "has been used", "skillctl console")
 	for _, page := range []string{"skills", "runs", "needs", "reviews"} {

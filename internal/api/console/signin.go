@@ -34,8 +34,9 @@ func (c *console) openLink(w http.ResponseWriter, r *http.Request) {
 	switch {
 	// A preview must not use the link up.
 	case r.Method == http.MethodHead:
-	// A page could otherwise sign its visitor in as someone else.
-	case isFromElsewhere(r):
+	// A page could otherwise sign its visitor in as someone else. So could a link in a skill's
+	// instructions, which one of the console's own pages shows.
+	case isFromElsewhere(r), r.Header.Get("Sec-Fetch-Site") == "same-origin":
 		c.show(w, http.StatusForbidden, notice{
 			Title: "Another page opened this link",
 			Text:  "If you asked for the link yourself, paste it into a new tab. It has not been used.",
