@@ -7,6 +7,7 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/auth"
 	"github.com/skilld/skilld/internal/catalog"
 	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/run/environment"
@@ -61,12 +62,26 @@ func (s *skillService) targetOf(c *call, request versionRequest) (runner.Target,
 	return runner.Target{Tenant: c.Tenant, Skill: request.GetSkill(), Digest: digest, Resolved: c.resolved}, err
 }
 
-func (s *skillService) ExplainPolicy(ctx context.Context, request *v1.ExplainPolicyRequest) (*v1.ExplainPolicyResponse, error) {
-	target, err := s.targetOf(callOf(ctx), request)
+// policyOf also tells a reviewer who names a waiting version what that would get once it is approved.
+func (s *skillService) policyOf(ctx context.Context, request versionRequest) (catalog.Skill, *policy.Effective, error) {
+	c := callOf(ctx)
+	target, err := s.targetOf(c, request)
 	if err != nil {
-		return nil, err
+		return catalog.Skill{}, nil, err
 	}
 	version, effective, err := s.Runner.Explain(ctx, target)
+	if !errors.Is(err, fault.ReviewPending) || !c.Scopes.Has(auth.Admin) || target.Digest.IsZero() {
+		return version, effective, err
+	}
+	if version, err = s.Catalog.Version(c.Tenant, target.Skill, target.Digest); err != nil {
+		return version, nil, err
+	}
+	granted, err := s.Policy().Resolve(policy.Request{Tenant: c.Tenant, Origin: version.Origin, Digest: version.Digest})
+	return version, &granted, err
+}
+
+func (s *skillService) ExplainPolicy(ctx context.Context, request *v1.ExplainPolicyRequest) (*v1.ExplainPolicyResponse, error) {
+	version, effective, err := s.policyOf(ctx, request)
 	if err != nil {
 		return nil, err
 	}

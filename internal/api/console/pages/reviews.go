@@ -27,9 +27,11 @@ type reviewData struct {
 	Findings []findings
 	// Incomplete means that Findings may lack some.
 	Incomplete bool
-	// Policy is that of the version in use, if there is one.
-	Policy *v1.ExplainPolicyResponse
-	Diffs  []fileDiff
+	// Holds is the hosts, credentials and secrets that grants would give the version at once.
+	Holds []*v1.PolicyValue
+	Diffs []fileDiff
+	// Unshown counts the added and changed files of which no part of the diff has the text.
+	Unshown int32
 	// Part counts from 1. Earlier and Later are the addresses of its neighbours.
 	Part, Parts    int
 	Earlier, Later string
@@ -65,10 +67,10 @@ func (v *visit) review(ctx context.Context) (view, error) {
 	if current != nil {
 		before, beforeErr = v.inspect(ctx, current)
 	}
-	if current != nil && !v.Shared() {
-		request := &v1.ExplainPolicyRequest{Skill: current.GetName(), Digest: current.GetDigest()}
-		data.Policy, policyErr = v.owner().Skills.ExplainPolicy(ctx, request)
+	if !v.Shared() {
+		data.Holds, policyErr = v.holdings(ctx, waiting)
 	}
+	forgetReplaced(before, diff.GetFiles())
 	data.Findings, data.Incomplete = newFindings(before, after), after.GetIncomplete()
 	data.paginate(max(v.number("part"), 1))
 	if data.Part > 1 {
@@ -80,12 +82,45 @@ func (v *visit) review(ctx context.Context) (view, error) {
 	return view{template: "review", title: waiting.GetName(), data: data}, errors.Join(err, beforeErr, policyErr)
 }
 
+func (v *visit) holdings(ctx context.Context, version *v1.Skill) ([]*v1.PolicyValue, error) {
+	request := &v1.ExplainPolicyRequest{Skill: version.GetName(), Digest: version.GetDigest()}
+	explained, err := v.owner().Skills.ExplainPolicy(ctx, request)
+	return slices.DeleteFunc(explained.GetValues(), func(setting *v1.PolicyValue) bool {
+		return !slices.Contains([]string{"network", "credential", "secret"}, setting.GetName()) ||
+			setting.GetValue() == "none"
+	}), err
+}
+
+// place is a line of a file, or with line 0 the whole file.
+type place struct {
+	path string
+	line int
+}
+
+// forgetReplaced drops the binaries and invisible characters that a diff takes away from a report,
+// which may be nil. Their findings do not say what is in them, so others in their place would look the same.
+func forgetReplaced(report *v1.InspectSkillResponse, files []*v1.FileDiff) {
+	if report == nil {
+		return
+	}
+	gone := map[place]bool{}
+	for _, file := range files {
+		gone[place{file.GetPath(), 0}] = file.GetOmitted() != ""
+		for line := range markup.DiffLines(file.GetDiff()) {
+			if line.Kind == "removed" {
+				gone[place{file.GetPath(), line.Old}] = true
+			}
+		}
+	}
+	isGone := func(found *v1.Finding) bool {
+		return gone[place{found.GetPath(), 0}] || gone[place{found.GetPath(), int(found.GetLine())}]
+	}
+	report.Binaries = slices.DeleteFunc(report.Binaries, isGone)
+	report.InvisibleCharacters = slices.DeleteFunc(report.InvisibleCharacters, isGone)
+}
+
 // paginate keeps one part of the diff, and marks the findings in its added lines.
 func (d *reviewData) paginate(part int) {
-	type place struct {
-		path string
-		line int
-	}
 	words, notes := map[string]bool{}, map[place][]string{}
 	for _, kind := range d.Findings {
 		for _, found := range kind.Found {
@@ -107,7 +142,11 @@ func (d *reviewData) paginate(part int) {
 		}
 		return &d.Diffs[len(d.Diffs)-1]
 	}
+	d.Unshown = d.GetUnlistedFiles()
 	for _, file := range d.GetFiles() {
+		if file.GetOmitted() != "" && file.GetChange() != "removed" {
+			d.Unshown++
+		}
 		if file.GetDiff() == "" {
 			next(file)
 		}
