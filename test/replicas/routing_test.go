@@ -91,12 +91,27 @@ func TestCallsReachTheReplicaThatHasTheirSession(t *testing.T) {
 		tooMuch := command("own", "true")
 		tooMuch.Limits = &v1.Limits{MemoryBytes: 1 << 50}
 		_, err := b.Dial(ann).Skills.RunScript(ctx, tooMuch)
-		if refusal := expect.Refused(t, err, fault.OverCeiling); refusal.Details["limit"] != "memory" {
+		refusal := expect.Refused(t, err, fault.OverCeiling)
+		if refusal.Details["limit"] != "memory" {
 			t.Errorf("its details are %v", refusal.Details)
 		}
 		refusals := records(t, b.Dial(ann), &v1.ListRecordsRequest{Kind: v1.RecordKind_RECORD_KIND_REFUSAL})
 		if len(refusals) != 1 || refusals[0].User != "ann" || refusals[0].Subject == "operator" {
 			t.Errorf("the refusals are %v", refusals)
+		}
+		_, err = a.Dial(ann).Skills.RunScript(ctx, tooMuch)
+		if direct := expect.Refused(t, err, fault.OverCeiling); refusal.Message != direct.Message {
+			t.Errorf("it says %q, and from the replica that has the session %q", refusal.Message, direct.Message)
+		}
+	})
+
+	t.Run("a session's records need no other replica", func(t *testing.T) {
+		daemontest.Prints(t, a.Client, command("listed", "true"), "")
+		if listed := records(t, b.Client, &v1.ListRecordsRequest{Session: "listed"}); len(listed) != 1 {
+			t.Errorf("the records are %v", listed)
+		}
+		if strings.Contains(a.Metrics(), `method="ListRecords"`) {
+			t.Error("the listing was passed on")
 		}
 	})
 

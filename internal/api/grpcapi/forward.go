@@ -48,6 +48,8 @@ func sessionOf(request any) (name string, isCommand bool) {
 		return request.GetStart().GetRun().GetSession(), true
 	case *v1.ForwardPortRequest:
 		return request.GetTarget().GetSession(), false
+	case *v1.ListRecordsRequest:
+		return "", false // Its session is only a filter.
 	case interface{ GetSession() string }:
 		return request.GetSession(), false
 	}
@@ -138,7 +140,9 @@ func explainForwarded(ctx context.Context, err error, isCommand bool) error {
 // relayUnary returns a relay that puts the peer's one response in response.
 func relayUnary(response *codec.Encoded) func(grpc.ClientStream) error {
 	return func(peer grpc.ClientStream) error {
-		if err := errors.Join(peer.CloseSend(), peer.RecvMsg(response)); err != nil {
+		_ = peer.CloseSend() // It never fails.
+		// A status that is wrapped gets gRPC's own words in its message.
+		if err := peer.RecvMsg(response); err != nil {
 			return err
 		}
 		return ignoreEOF(peer.RecvMsg(&codec.Encoded{}))
@@ -164,6 +168,13 @@ func (s *gatedStream) relay(peer grpc.ClientStream) error {
 			}
 		}
 	})
+	return s.relayResponses(peer)
+}
+
+// relayResponses gives up on a caller that has stalled, as the peer does. The peer's end would wait
+// behind the responses that are unread.
+func (s *gatedStream) relayResponses(peer grpc.ClientStream) error {
+	send := withStallLimit(s.ctx, func(message *codec.Encoded) error { return s.SendMsg(message) })
 	for {
 		var message codec.Encoded
 		if err := peer.RecvMsg(&message); err != nil {
@@ -173,7 +184,7 @@ func (s *gatedStream) relay(peer grpc.ClientStream) error {
 		if message.Is(headersMark) {
 			err = s.SendHeader(nil)
 		} else {
-			err = s.SendMsg(&message)
+			err = send(&message)
 		}
 		if err != nil {
 			return err
