@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"net/http"
 	"sync"
 	"time"
 
@@ -42,6 +43,17 @@ func (d *Daemon) drain(grace context.Context) {
 	}
 	d.stopServing(ctx, d.peerServer)
 	group.StopServing(ctx)
+}
+
+// closingWhileDraining has busy clients connect elsewhere ahead of the stop. HTTP/1 has no way to close
+// an idle connection that cannot cross a request, and clients do not send a POST again.
+func (d *Daemon) closingWhileDraining(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if d.parts.Replicas.Draining() {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // stopServing has servers take no more calls, and waits until ctx ends for those in progress.

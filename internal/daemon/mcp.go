@@ -76,7 +76,7 @@ func (d *Daemon) listenMCP(tlsConfig *tls.Config) error {
 	// only worth the debug level. The call fails only for an unknown level.
 	debugLog, _ := zap.NewStdLogAt(d.options.Log, zap.DebugLevel)
 	server := &http.Server{
-		Handler:           routes,
+		Handler:           d.closingWhileDraining(routes),
 		ReadHeaderTimeout: 20 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
@@ -126,6 +126,11 @@ func (c conversations) Claim(ctx context.Context, handle string, lost func()) (r
 }
 
 func (c conversations) Has(handle string) bool { return c.group.Has(conversationResource(handle)) }
+
+func (conversations) Relayed(r *http.Request) bool {
+	_, relayed := replica.CameLocally(r)
+	return relayed
+}
 
 func (d *Daemon) expireConversations(ctx context.Context) error {
 	if d.parts.Replicas == nil || d.mcp.handler == nil {

@@ -1,6 +1,8 @@
 package replicas
 
 import (
+	"bytes"
+	"io"
 	"net"
 	"net/http"
 	"syscall"
@@ -30,9 +32,13 @@ func TestADrainingReplicaStillServesAndHandsOver(t *testing.T) {
 		return first.GetFile().GetSize() > 0
 	})
 	busy := hold(t, a.Client, "busy", "echo first > file; ")
+	if closesConnections(t, a) {
+		t.Error("it keeps no HTTP connection open")
+	}
 
 	a.Signal(syscall.SIGTERM)
 	awaitProbe(t, a, http.StatusServiceUnavailable)
+	expect.Eventually(t, "HTTP's clients to be told to connect again", func() bool { return closesConnections(t, a) })
 	if state := daemontest.Status(t, b.Client).Host.Replicas[1].State; state != v1.ReplicaState_REPLICA_STATE_DRAINING {
 		t.Errorf("the other sees it as %v", state)
 	}
@@ -57,6 +63,80 @@ func TestADrainingReplicaStillServesAndHandsOver(t *testing.T) {
 	goOn(t, b, hosts)
 }
 
+// closesConnections reports whether MCP's listener ends a connection that its client would keep.
+func closesConnections(t *testing.T, p *daemontest.Process) bool {
+	t.Helper()
+	transport := overSocket(p, "mcp")
+	transport.DisableKeepAlives = false
+	defer transport.CloseIdleConnections()
+	response, err := (&http.Client{Transport: transport}).Get("http://localhost/mcp")
+	expect.NoError(t, err)
+	defer response.Body.Close()
+	return response.Close
+}
+
+// A client whose stream of notices is refused gives up its MCP session, and the calls in progress with it.
+func TestADrainRefusesNoStreamOfABusyConversation(t *testing.T) {
+	t.Parallel()
+	a, b := startPair(t, "shutdown_grace: 1h\n")
+	host := connect(t, a, protocols["an MCP session"], "")
+	content, upload := io.Pipe()
+	defer upload.Close()
+	put, err := http.NewRequestWithContext(t.Context(), http.MethodPut,
+		"http://localhost/mcp/files/"+host.handle+"/file", content)
+	expect.NoError(t, err)
+	put.ContentLength = 4<<20 + 1
+	uploaded := make(chan int, 1)
+	go func() {
+		defer close(uploaded)
+		if response, err := host.RoundTrip(put); err == nil {
+			response.Body.Close()
+			uploaded <- response.StatusCode
+		}
+	}()
+	// This is more than a socket holds, so the replica has begun to read.
+	_, err = upload.Write(make([]byte, put.ContentLength-1))
+	expect.NoError(t, err)
+
+	a.Signal(syscall.SIGTERM)
+	awaitClosed(t, a, "mcp")
+	get, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://localhost/mcp", nil)
+	expect.NoError(t, err)
+	get.Header = http.Header{"Accept": {"text/event-stream"}, "Mcp-Session-Id": {host.handle}}
+	var stream *http.Response
+	expect.Eventually(t, "the host's own stream to have ended", func() bool {
+		stream, err = overSocket(b, "mcp").RoundTrip(get) //nolint:bodyclose // The clean-up does.
+		expect.NoError(t, err)
+		body := stream.Body
+		t.Cleanup(func() { body.Close() })
+		return stream.StatusCode != http.StatusConflict
+	})
+
+	_, err = upload.Write([]byte{0})
+	expect.NoError(t, err)
+	upload.Close()
+	if code := <-uploaded; code != http.StatusCreated {
+		t.Errorf("the upload got %d", code)
+	}
+	// The stream ends as the conversation moves.
+	said, err := io.ReadAll(stream.Body)
+	if stream.StatusCode != http.StatusOK || err != nil || bytes.Contains(said, []byte("retry:")) {
+		t.Errorf("the stream got %d, %q, %v", stream.StatusCode, said, err)
+	}
+	if code := a.Wait(); code != 0 {
+		t.Errorf("it ended with %d", code)
+	}
+	host.at(b).bash(t, "wc -c file", "4194305")
+}
+
+func awaitClosed(t *testing.T, p *daemontest.Process, socket string) {
+	t.Helper()
+	expect.Eventually(t, "the listener to close", func() bool {
+		conn, err := net.Dial("unix", p.Path(socket))
+		return err != nil || conn.Close() != nil
+	})
+}
+
 func TestADrainLetsEveryCallFinish(t *testing.T) {
 	t.Parallel()
 	a, b := startPair(t, "shutdown_grace: 1h\ncapacity: {runs: 2}\n")
@@ -73,10 +153,7 @@ func TestADrainLetsEveryCallFinish(t *testing.T) {
 	a.Signal(syscall.SIGTERM)
 	_, err = watch.Recv()
 	expect.Refused(t, err, fault.ShuttingDown)
-	expect.Eventually(t, "the listener to close", func() bool {
-		conn, err := net.Dial("unix", a.Path("socket"))
-		return err != nil || conn.Close() != nil
-	})
+	awaitClosed(t, a, "socket")
 	for _, run := range running {
 		run.finish(t)
 	}

@@ -27,6 +27,8 @@ type Replicas interface {
 	Claim(ctx context.Context, handle string, lost func()) (release func(), err error)
 	// Has reports whether a conversation is claimed here.
 	Has(handle string) bool
+	// Relayed reports whether a request came by way of another replica.
+	Relayed(r *http.Request) bool
 
 	// Save writes a record, and notes that it was used now.
 	Save(ctx context.Context, handle string, record []byte) error
@@ -87,8 +89,12 @@ func peek(body []byte) (method, handle string) {
 	return method, handle
 }
 
-// endable returns a request that only waits for notifications, as one that EndStreams ends.
+// endable returns a request that only waits for notifications, as one that EndStreams ends. One that
+// was relayed would only come here again, so it lasts until its conversation moves.
 func (h *Handler) endable(r *http.Request) (_ *http.Request, done func()) {
+	if h.options.Replicas == nil || h.options.Replicas.Relayed(r) {
+		return r, func() {}
+	}
 	ctx, cancel := context.WithCancel(r.Context())
 	stop := context.AfterFunc(h.streams, cancel)
 	return r.WithContext(ctx), func() {

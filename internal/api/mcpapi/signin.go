@@ -38,7 +38,8 @@ func (h *Handler) refuseCaller(w http.ResponseWriter, r *http.Request, err error
 		w.Header().Set("WWW-Authenticate", h.challenge(r))
 	}
 	// A client gives its whole MCP session up if its stream of notices is refused, but opens one that ends again.
-	passing := errors.Is(err, fault.StoreUnavailable) || errors.Is(err, fault.DaemonUnreachable)
+	passing := errors.Is(err, fault.StoreUnavailable) || errors.Is(err, fault.DaemonUnreachable) ||
+		errors.Is(err, fault.ShuttingDown) || r.Context().Err() != nil
 	if passing && r.Method == http.MethodGet && r.Header.Get(mcpSessionHeader) != "" && !isTransfer(r) {
 		w.Header().Set("Content-Type", "text/event-stream")
 		fmt.Fprintf(w, "retry: %d\n\n", reconnectDelay.Milliseconds())
