@@ -8,6 +8,7 @@ import (
 	"math"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/skilld/skilld/fault"
@@ -120,15 +121,30 @@ func (h *Handler) HandOver(ctx context.Context) {
 	}
 }
 
-// listen counts one of an entry's requests as no reason to keep it on this replica, until done.
+// listen counts one of an entry's requests as no reason to keep it on this replica, until done. Meanwhile it
+// keeps the record fresh, or the conversation would look expired as soon as no replica had it.
 func (h *Handler) listen(e *entry) (done func()) {
+	if h.options.Replicas == nil {
+		return func() {}
+	}
 	count := func(change int) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		e.listening += change
 	}
 	count(1)
-	return func() { count(-1) }
+	ctx, stop := context.WithCancel(e.lifetime)
+	var saving sync.WaitGroup
+	saving.Go(func() {
+		for !wait.Within(useGranularity, ctx.Done()) {
+			e.changed()
+		}
+	})
+	return func() {
+		stop()
+		saving.Wait()
+		count(-1)
+	}
 }
 
 // enterAnywhere is enter for a conversation that may have been another replica's. Its caller has routed it here.
