@@ -84,6 +84,8 @@ type Daemon struct {
 	metricsAddress config.Address
 	// engineWorks says whether containers could be started at watchEngine's last check.
 	engineWorks, stopping atomic.Bool
+	// clusterAnswers means that the cluster answered at that check, and has started a pod before.
+	clusterAnswers atomic.Bool
 	// publishing keeps an older health from being published after a newer.
 	publishing sync.Mutex
 

@@ -51,7 +51,9 @@ func (d *Daemon) withProbes(others http.Handler) http.Handler {
 	routes.Handle("/", others)
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if problem := d.unready(); problem != nil {
+		// A cluster that is full is so for every replica. To take them all out of their Service would
+		// also end the calls that need no new pod.
+		if problem := d.unready(); problem != nil && (!errors.Is(problem, errNoEngine) || !d.clusterAnswers.Load()) {
 			http.Error(w, problem.Error(), http.StatusServiceUnavailable)
 			return
 		}

@@ -107,14 +107,17 @@ func (d *Daemon) checkContainers(ctx context.Context) error {
 
 // watchEngine keeps the daemon's health in step with whether containers can be started, and logs each change.
 func (d *Daemon) watchEngine() {
-	last := grpc_health_v1.HealthCheckResponse_UNKNOWN
+	last, hasWorked := grpc_health_v1.HealthCheckResponse_UNKNOWN, false
 	check := func() {
 		ctx, cancel := context.WithTimeout(d.background, engineCheckTimeout)
 		defer cancel()
 		_, err := d.backend.Check(ctx)
-		if err == nil {
+		answers := err == nil
+		if answers {
 			err = d.checkContainers(ctx)
 		}
+		hasWorked = hasWorked || err == nil
+		d.clusterAnswers.Store(d.started.Backend == "kubernetes" && answers && hasWorked)
 		now := grpc_health_v1.HealthCheckResponse_SERVING
 		if err != nil {
 			now = grpc_health_v1.HealthCheckResponse_NOT_SERVING
