@@ -93,6 +93,7 @@ networkPolicy:
   # server, PostgreSQL, the bucket, skills' sources, package indexes and granted hosts.
   egress: []
 
+# Each may open 16 connections to PostgreSQL, whose default allows 100. An upgrade adds replicas for a while.
 replicas: 2
 autoscaling:
   enabled: false
