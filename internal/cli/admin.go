@@ -35,7 +35,7 @@ func (a *app) adminCommand() *cobra.Command {
 with - to standard output. It holds the secrets, so only its owner may read the
 file, which appears whole or not at all. To restore it, unpack it into an empty
 folder and start skilld with that as --data-dir. A backup of replicas is such a
-folder too, which `+"`skillctl admin migrate`"+` takes to a new database.`,
+folder too, which ` + "`skillctl admin migrate`" + ` takes to a new database.`,
 			Example: `  skillctl admin backup skilld.tar
   skillctl admin backup - | gzip > skilld.tar.gz`,
 			Args: takes(1, 1),

@@ -71,7 +71,9 @@ func relay(g *Group, r *http.Request, local bool) (_ *httptest.ResponseRecorder,
 	return w, release != nil, err
 }
 
-func post() *http.Request { return httptest.NewRequest(http.MethodPost, "/thing", strings.NewReader("body")) }
+func post() *http.Request {
+	return httptest.NewRequest(http.MethodPost, "/thing", strings.NewReader("body"))
+}
 
 func TestOnlyMembersReachAReplica(t *testing.T) {
 	a, b, folder := joinPair(t, http.NotFound)

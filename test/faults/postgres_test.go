@@ -44,7 +44,9 @@ func TestSurvivorEndsADeadReplicasRunAndOutlastsTheDatabase(t *testing.T) {
 	}()
 	awaitOutcome("running")
 	doomed.Kill()
-	<-lost
+	if <-lost == nil {
+		t.Error("the killed replica's run had a result")
+	}
 	_, err := survivor.Client.Skills.RunScript(t.Context(), waiting)
 	expect.Refused(t, err, fault.RequestIDReused, "interrupted")
 	awaitOutcome("interrupted")

@@ -152,7 +152,7 @@ func (h *Handler) serveEntry(w http.ResponseWriter, r *http.Request, current *en
 	}
 	if h.options.Replicas != nil && !current.isMCPSession() {
 		method, handle := peek(body)
-		done := func() {}
+		var done func()
 		if method == "subscriptions/listen" {
 			r, done = h.endable(r)
 		} else if done = h.route(w, r, handle); done == nil {
