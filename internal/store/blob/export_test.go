@@ -14,6 +14,12 @@ func (s *Store) StagingDir() string { return s.medium.stagingDir() }
 
 func (s *Store) Cache() *Cache { return s.medium.(*shared).cache }
 
+func (s *Store) EmptyCache() {
+	if bucket, ok := s.medium.(*shared); ok {
+		bucket.cache.drop(func(cacheKey) bool { return true })
+	}
+}
+
 // Spoil replaces a blob's durable bytes behind the store's back, or removes them if there is no text.
 func (s *Store) Spoil(hash filetree.Hash, text string) error {
 	if folder, ok := s.medium.(local); ok {

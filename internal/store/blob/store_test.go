@@ -245,6 +245,8 @@ func TestVerifyFindsDamageThatAPutThenMends(t *testing.T) {
 		if err != nil || report.Intact.Blobs != 1 || !maps.Equal(report.Bad, map[filetree.Hash]string{damaged: "damaged", missing: "missing"}) {
 			t.Fatalf("got %+v, %v", report, err)
 		}
+		// The writer's own copy is whole, and would rightly be read instead.
+		store.EmptyCache()
 		if _, err := store.ReadAll(damaged); !errors.Is(err, fault.StoreCorrupt) {
 			t.Errorf("reading gave %v", err)
 		}
