@@ -241,6 +241,9 @@ func TestFollowerFindsRecordsThatCommitLateOrHaveOldTimes(t *testing.T) {
 	}))
 	expectNext("slow")
 	expectNext()
+	// A dump that is restored to a new server brings the old one's transaction ids.
+	postgrestest.Exec(t, s.url, `UPDATE records SET written_by = '4000000000'`)
+	expectNext()
 }
 
 func TestKeyChangesOnlyOnceEveryReplicaHasIt(t *testing.T) {

@@ -52,7 +52,9 @@ func (f *Follower) Next(ctx context.Context, inProgress []Record) (records []Rec
 	if f.snapshot != "" {
 		keys = nil
 		where, args = f.filter.where(f.log.db)
+		// Records that were restored from a dump have another server's transactions, which may lie ahead.
 		where += ` AND written_by >= pg_snapshot_xmin(?::text::pg_snapshot)
+			AND written_by < pg_snapshot_xmax(pg_current_snapshot())
 			AND NOT pg_visible_in_snapshot(written_by, ?::text::pg_snapshot)`
 		args = append(args, f.snapshot, f.snapshot)
 	}
