@@ -18,6 +18,8 @@ type objectIndex struct {
 }
 
 const (
+	// objectLocks is how many locks a store's hashes are spread over. PostgreSQL has room for 64 a transaction.
+	objectLocks   = 32
 	objectColumns = `hash, upload, size, state, version`
 	oneObject     = ` WHERE store = ? AND hash = ? AND upload = ?`
 )
@@ -26,8 +28,22 @@ func (x objectIndex) key(object blob.Object) []any {
 	return []any{x.store, object.Hash[:], object.Upload}
 }
 
-func (x objectIndex) write(ctx context.Context, change func(*Tx) error) error {
-	return x.db.WriteFor(ctx, "objects/"+x.store, change)
+// write keeps out the other changes to the same blobs. Every commit of files waits for the disk here,
+// so one lock for the whole index would bound all replicas together to a few hundred a second.
+func (x objectIndex) write(ctx context.Context, objects []blob.Object, change func(*Tx) error) error {
+	return x.db.write(ctx, beside("objects/"+x.store), func(tx *Tx) error {
+		if conn, ok := tx.conn.(*postgresConn); ok {
+			parts := make([]int32, len(objects))
+			for i, object := range objects {
+				parts[i] = int32(object.Hash[0] % objectLocks)
+			}
+			// One order for all rules out a deadlock.
+			slices.Sort(parts)
+			conn.queue(`SELECT pg_advisory_xact_lock(hashtext(?), part) FROM unnest(?::int[]) AS part`,
+				x.store, slices.Compact(parts))
+		}
+		return change(tx)
+	})
 }
 
 // among returns a condition for the store's objects that have any of the hashes, and its arguments.
@@ -85,7 +101,7 @@ func (x objectIndex) All(ctx context.Context) (all []blob.Object, err error) {
 func (x objectIndex) Claim(ctx context.Context, wanted []blob.Object) (map[filetree.Hash]blob.Object, error) {
 	stored := map[filetree.Hash]blob.Object{}
 	condition, args := x.among(hashesOf(wanted))
-	return stored, x.write(ctx, func(tx *Tx) error {
+	return stored, x.write(ctx, wanted, func(tx *Tx) error {
 		err := tx.Each(scanObjects(func(object blob.Object) { stored[object.Hash] = object }),
 			`UPDATE objects SET version = version + 1`+condition+` AND state = 'stored' RETURNING `+objectColumns,
 			args...)
@@ -103,7 +119,7 @@ func (x objectIndex) Claim(ctx context.Context, wanted []blob.Object) (map[filet
 func (x objectIndex) Publish(ctx context.Context, written []blob.Object) (ok bool, err error) {
 	condemned := errors.New("an object was condemned")
 	condition, args := x.among(hashesOf(written))
-	err = x.write(ctx, func(tx *Tx) error {
+	err = x.write(ctx, written, func(tx *Tx) error {
 		_, err := tx.Exec(`UPDATE objects SET state = 'garbage'`+condition+` AND state IN ('stored', 'suspect')`,
 			args...)
 		if err != nil {
@@ -123,7 +139,7 @@ func (x objectIndex) Publish(ctx context.Context, written []blob.Object) (ok boo
 }
 
 func (x objectIndex) Distrust(ctx context.Context, object blob.Object) error {
-	return x.write(ctx, func(tx *Tx) error {
+	return x.write(ctx, []blob.Object{object}, func(tx *Tx) error {
 		_, err := tx.Exec(`UPDATE objects SET state = 'suspect'`+oneObject+` AND state = 'stored'`, x.key(object)...)
 		return err
 	})
@@ -131,7 +147,7 @@ func (x objectIndex) Distrust(ctx context.Context, object blob.Object) error {
 
 func (x objectIndex) Condemn(ctx context.Context, objects []blob.Object) (garbage []blob.Object, err error) {
 	condition, args := x.among(hashesOf(objects))
-	err = x.write(ctx, func(tx *Tx) error {
+	err = x.write(ctx, objects, func(tx *Tx) error {
 		err := ExecEach(tx, `UPDATE objects SET state = 'garbage'`+oneObject+` AND version = ?`,
 			objects, func(object blob.Object) []any { return append(x.key(object), object.Version) })
 		if err != nil {
@@ -155,5 +171,7 @@ func (x objectIndex) Condemn(ctx context.Context, objects []blob.Object) (garbag
 }
 
 func (x objectIndex) Forget(ctx context.Context, objects []blob.Object) error {
-	return x.write(ctx, func(tx *Tx) error { return ExecEach(tx, `DELETE FROM objects`+oneObject, objects, x.key) })
+	return x.write(ctx, objects, func(tx *Tx) error {
+		return ExecEach(tx, `DELETE FROM objects`+oneObject, objects, x.key)
+	})
 }

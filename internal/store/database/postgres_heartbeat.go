@@ -47,8 +47,8 @@ func (p *postgres) start(ctx context.Context) error {
 	return nil
 }
 
-// join begins a term, after evicting the handle's own last one and that of its data folder's last
-// process. Unless the timer that it returns is reset, that ends the term.
+// join begins a term, after evicting the handle's own last one or, at the start, that of its data folder's
+// last process. Unless the timer that it returns is reset, that ends the term.
 func (p *postgres) join(conn *postgresConn) (lapse *time.Timer, err error) {
 	me := p.leases
 	me.advertising.Lock()
@@ -63,7 +63,9 @@ func (p *postgres) join(conn *postgresConn) (lapse *time.Timer, err error) {
 		if _, err := p.schema.postgresFormat(tx); err != nil {
 			return err
 		}
-		conn.queue(`SELECT evict(id, term) FROM replicas WHERE id = ? OR instance = nullif(?, '')`, me.Owner, p.instance)
+		// Hosts made from one disk image have one instance, and must not go on evicting each other.
+		conn.queue(`SELECT evict(id, term) FROM replicas WHERE id = ? OR (instance = nullif(?, '') AND ?)`,
+			me.Owner, p.instance, number == 1)
 		if err := conn.send(); err != nil {
 			return err
 		}

@@ -14,6 +14,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/filetree"
+	"github.com/skilld/skilld/internal/store/blob"
 	"github.com/skilld/skilld/test/kit/expect"
 	"github.com/skilld/skilld/test/kit/postgrestest"
 )
@@ -223,4 +225,48 @@ func FuzzEscapeText(f *testing.F) {
 			t.Errorf("%q is stored as %q", text, stored)
 		}
 	})
+}
+
+func TestReplicasWithOneInstanceDoNotGoOnEvictingEachOther(t *testing.T) {
+	url := postgrestest.NewDatabase(t)
+	start := func() *Leases {
+		server, err := openPostgres(t.Context(), Options{Database: url}, "cloned", embeddedSchema())
+		must(t, err)
+		t.Cleanup(server.close)
+		return server.leases
+	}
+	first := start()
+	evicted := first.Membership()
+	second := start()
+	<-evicted.Done()
+	_, err := first.AwaitMembership(t.Context())
+	must(t, err)
+	if members, err := first.Replicas(); len(members) != 2 || second.Membership().Err() != nil {
+		t.Errorf("once the first was back, the members were %v, %v", members, err)
+	}
+}
+
+func TestOnlyChangesToTheSameBlobsTakeTurns(t *testing.T) {
+	url := postgrestest.NewDatabase(t)
+	a, b := objectIndex{replica(t, url).Records, filesName}, objectIndex{replica(t, url).Records, filesName}
+	busy, other := []blob.Object{{Hash: filetree.Hash{1}}}, []blob.Object{{Hash: filetree.Hash{2}}}
+	claimed := make(chan error, 1)
+	must(t, a.write(t.Context(), busy, func(tx *Tx) error {
+		// The locks are taken with the first statement.
+		_, err := tx.Exec(`SELECT 1`)
+		must(t, err)
+		_, err = b.Claim(t.Context(), other)
+		go func() {
+			_, err := b.Claim(t.Context(), busy)
+			claimed <- err
+		}()
+		expect.Eventually(t, "the claim of the same blob to wait", func() bool {
+			return len(claimed) > 0 || count(t, a.db, `pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'`) > 0
+		})
+		if len(claimed) > 0 {
+			t.Error("the claim of the same blob did not wait")
+		}
+		return err
+	}))
+	must(t, <-claimed)
 }
