@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"go.uber.org/zap"
@@ -23,6 +24,10 @@ func openStore(
 ) (folder *database.Folder, closeAll func() error, err error) {
 	options := database.Options{Dir: dir, Database: store.Database, Log: log, BlobCache: store.BlobCache}
 	closeObjects := func() {}
+	if store.Blobs == nil && store.Database != "" {
+		// As objects they can be copied to a bucket later, and a daemon with another data folder is refused.
+		store.Blobs = &objectstore.Location{Folder: filepath.Join(dir, "objects")}
+	}
 	if store.Blobs != nil {
 		objects, err := objectstore.Open(ctx, *store.Blobs)
 		if err != nil {

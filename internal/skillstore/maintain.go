@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
 )
 
@@ -68,8 +69,10 @@ func (s *Store) Verify(ctx context.Context) ([]string, error) {
 			for _, entry := range entries {
 				for version := range entry.Versions() {
 					versions = append(versions, named{tenant, version})
-					// A manifest that cannot be read shows in the report.
-					_ = s.eachBlob(version.Digest, keep)
+					// A damaged manifest shows in the report. After an outage its files would only go unchecked.
+					if err := s.eachBlob(version.Digest, keep); errors.Is(err, fault.StoreUnavailable) {
+						return err
+					}
 				}
 			}
 		}

@@ -158,6 +158,7 @@ func TestEveryRowSurvivesAnInterruptedMigrationAndTheWayBack(t *testing.T) {
 	expect.NoError(t, err)
 
 	var puts atomic.Int64
+	puts.Store(1) // The start marks the place.
 	target := databasetest.OpenWith(t, database.Options{
 		Dir: t.TempDir(), Database: postgrestest.NewDatabase(t), Blobs: failing{buckettest.Open(t, "file://"+t.TempDir()), &puts},
 	})

@@ -112,3 +112,24 @@ func TestServedFolderIsStoredAgainAfterItsReplicaWasCutOff(t *testing.T) {
 		return err == nil && len(verified.GetProblems()) == 0
 	})
 }
+
+func TestDatabaseAloneServesOneDaemonUntilItsBlobsAreShared(t *testing.T) {
+	t.Parallel()
+	url, key := postgrestest.NewDatabase(t), filepath.Join(t.TempDir(), "key")
+	expect.NoError(t, os.WriteFile(key, []byte(strings.Repeat("a", 64)), 0o600))
+	config := fmt.Sprintf("replicas: {drain_delay: 1ms}\nstore: {database: %q, key_file: %q", url, key)
+	first := daemontest.StartProcess(t, daemontest.Options{Config: config + "}"})
+	daemontest.Upload(t, first.Client, "tool", map[string]string{"hello.sh": "echo hello"})
+
+	newDaemon(t, "docker", config+"}").refusesToStart("set store.blobs")
+
+	shared := t.TempDir()
+	expect.NoError(t, os.CopyFS(shared, os.DirFS(filepath.Join(first.DataDir, "objects"))))
+	moved := daemontest.StartProcess(t, daemontest.Options{Config: fmt.Sprintf("%s, blobs: %q}", config, "file://"+shared)})
+	for _, d := range []*daemontest.Process{first, moved} {
+		ran, err := d.Client.Skills.RunScript(t.Context(), daemontest.Script("tool", "hello.sh"))
+		if string(ran.GetStdout()) != "hello\n" {
+			t.Errorf("got %v, %v", ran, err)
+		}
+	}
+}

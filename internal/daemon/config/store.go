@@ -34,9 +34,6 @@ func (f *file) decodeStore(v value) {
 	if countGiven(given, "database") > countGiven(given, "key_file") {
 		v.fail("database needs a key for the secrets that it holds: set key_file, to the same key on every replica")
 	}
-	if countGiven(given, "database") > countGiven(given, "blobs") {
-		v.fail("database needs a place for files that every replica can reach: set blobs")
-	}
 }
 
 func blobLocation(s string) (*objectstore.Location, error) {

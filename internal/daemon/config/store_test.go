@@ -38,7 +38,6 @@ func TestKeyFileAsPeopleSaveIt(t *testing.T) {
 		{"key_file: " + digits, digits, "put it in a file"},
 		{"old_key_file: key", digits, "set key_file"},
 		{"database: 'postgres://u:" + digits + "@db/x', blobs: 'file:///blobs'", digits, "set key_file"},
-		{"database: 'postgres://u:" + digits + "@db/x', key_file: key", digits, "set blobs"},
 		{"database: 'mysql://u:" + digits + "@db/x'", digits, "postgres://"},
 		{"database: 'host=db password=" + digits + "'", digits, "postgres://"},
 		{"database: 'postgres://u:" + digits + "/?@db/x'", digits, "percent-encoded"},

@@ -113,3 +113,17 @@ func Probe(ctx context.Context, objects Objects) error {
 	}
 	return nil
 }
+
+// PutMark adds an empty object, by which [HasMark] tells these objects from others.
+func PutMark(ctx context.Context, objects Objects, mark string) error {
+	return classify(objects.Put(ctx, "marks/"+mark, io.NewSectionReader(strings.NewReader(""), 0, 0)))
+}
+
+// HasMark reports whether [PutMark] added a mark to these objects.
+func HasMark(ctx context.Context, objects Objects, mark string) (bool, error) {
+	_, err := objects.Size(ctx, "marks/"+mark)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, classify(err)
+}

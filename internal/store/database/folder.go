@@ -172,7 +172,7 @@ func (f *Folder) connect(ctx context.Context, first *Folder, schema schema) (err
 	if err != nil {
 		return err
 	}
-	return f.openBlobs(first)
+	return f.openBlobs(ctx, first)
 }
 
 func (f *Folder) connectSQLite(first *Folder, schema schema) (err error) {

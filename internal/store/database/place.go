@@ -1,6 +1,9 @@
 package database
 
 import (
+	"cmp"
+	"context"
+	"crypto/rand"
 	"os"
 	"path/filepath"
 
@@ -13,12 +16,15 @@ import (
 const sharedBlobsName = "shared-blobs"
 
 // openBlobs opens the blob stores. first is as for connect.
-func (f *Folder) openBlobs(first *Folder) (err error) {
+func (f *Folder) openBlobs(ctx context.Context, first *Folder) (err error) {
 	if first != nil {
 		f.cache = first.cache
 	} else if err := f.checkBlobsPlace(); err != nil {
 		return err
 	} else if f.options.Blobs != nil {
+		if err := f.checkSharedPlace(ctx); err != nil {
+			return err
+		}
 		if f.cache, err = blob.OpenCache(filepath.Join(f.dir, cacheName), f.options.BlobCache); err != nil {
 			return err
 		}
@@ -65,4 +71,45 @@ func (f *Folder) checkBlobsPlace() error {
 		return os.Remove(mark)
 	}
 	return disk.Replace(mark, nil)
+}
+
+// checkSharedPlace refuses a bucket or a folder that is not the store's own, such as a mistyped prefix
+// or a mount that failed. What was written there would be acknowledged, and missing for all other replicas.
+//
+// The store's own place has a mark, which is an empty object that the table objects lists.
+func (f *Folder) checkSharedPlace(ctx context.Context) error {
+	// The lock makes replicas that start together agree on one mark.
+	return f.Records.WriteFor(ctx, "objects/marks", func(tx *Tx) error {
+		var mark string
+		marked, err := tx.Get([]any{&mark}, `SELECT upload FROM objects WHERE store = 'marks'`)
+		if err != nil {
+			return err
+		}
+		if marked {
+			if here, err := blob.HasMark(ctx, f.options.Blobs, mark); here || err != nil {
+				return err
+			}
+			inUse, err := tx.Get([]any{new(int)}, `SELECT 1 FROM objects WHERE store != 'marks' LIMIT 1`)
+			replicas, replicasErr := f.Leases.Replicas()
+			if err = cmp.Or(err, replicasErr); err != nil {
+				return err
+			}
+			if inUse || len(replicas) > 1 {
+				return fault.New(fault.InvalidConfig,
+					"its blobs are not where this daemon looks, which lacks the object marks/%s: "+
+						"set store.blobs to the bucket or folder that has them, and see that a folder is mounted", mark)
+			}
+		}
+		// While nothing depends on the place, the operator may name another.
+		mark = rand.Text()
+		if err := blob.PutMark(ctx, f.options.Blobs, mark); err != nil {
+			return err
+		}
+		if _, err := tx.Exec(`DELETE FROM objects WHERE store = 'marks'`); err != nil {
+			return err
+		}
+		_, err = tx.Exec(`INSERT INTO objects (store, `+objectColumns+`) VALUES ('marks', ?, ?, 0, 'stored', 0)`,
+			[]byte{0}, mark)
+		return err
+	})
 }
