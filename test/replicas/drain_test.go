@@ -2,6 +2,7 @@ package replicas
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -105,12 +106,16 @@ func TestADrainRefusesNoStreamOfABusyConversation(t *testing.T) {
 	get.Header = http.Header{"Accept": {"text/event-stream"}, "Mcp-Session-Id": {host.handle}}
 	var stream *http.Response
 	expect.Eventually(t, "the host's own stream to have ended", func() bool {
-		stream, err = overSocket(b, "mcp").RoundTrip(get) //nolint:bodyclose // The clean-up does.
+		response, err := overSocket(b, "mcp").RoundTrip(get)
 		expect.NoError(t, err)
-		body := stream.Body
-		t.Cleanup(func() { body.Close() })
-		return stream.StatusCode != http.StatusConflict
+		if response.StatusCode == http.StatusConflict {
+			response.Body.Close()
+			return false
+		}
+		stream = response
+		return true
 	})
+	defer stream.Body.Close()
 
 	_, err = upload.Write([]byte{0})
 	expect.NoError(t, err)
@@ -127,6 +132,31 @@ func TestADrainRefusesNoStreamOfABusyConversation(t *testing.T) {
 		t.Errorf("it ended with %d", code)
 	}
 	host.at(b).bash(t, "wc -c file", "4194305")
+}
+
+func TestAHandOverWaitsForAFileThatIsBeingRead(t *testing.T) {
+	t.Parallel()
+	a, b := startPair(t, "shutdown_grace: 1h\n")
+	// With a process, the container answers. The file is more than the streams between hold.
+	daemontest.Prints(t, a.Client, command("work", sleeper+"head -c 32M /dev/zero > /tmp/large"), "")
+	large := &v1.ReadSessionFileRequest{Session: "work", Path: "/tmp/large"}
+	read, err := a.Client.Sessions.ReadSessionFile(t.Context(), large)
+	expect.NoError(t, err)
+	chunk, err := read.Recv()
+	expect.NoError(t, err)
+
+	a.Signal(syscall.SIGTERM)
+	awaitClosed(t, a, "socket")
+	// A run goes all the way meanwhile, so the hand-over has had the time to begin.
+	daemontest.Prints(t, b.Client, command("other", "sleep 1"), "")
+	size := 0
+	for ; err == nil; chunk, err = read.Recv() {
+		size += len(chunk.GetData())
+	}
+	if size != 32<<20 || !errors.Is(err, io.EOF) {
+		t.Errorf("read %d bytes, %v", size, err)
+	}
+	lostSleeper(t, daemontest.Prints(t, b.Client, command("work", "wc -c < /tmp/large"), "33554432\n"), "stopped")
 }
 
 func awaitClosed(t *testing.T, p *daemontest.Process, socket string) {

@@ -93,6 +93,10 @@ func (m *Manager) Read(
 	if err != nil {
 		return err
 	}
+	if l != nil {
+		l.reading.RLock()
+		defer l.reading.RUnlock()
+	}
 	stored, root := workspace.SessionFiles(found.name), ""
 	if inWorkspace {
 		stored, root = found.workspace, top+"/"
@@ -104,7 +108,7 @@ func (m *Manager) Read(
 	defer snapshot.Release()
 	var current bool
 	m.locked(func() { current = l != nil && (!inWorkspace || l.revision == snapshot.Revision) })
-	if current {
+	if current && l.container.Alive() {
 		return l.container.Read(ctx, request, visit)
 	}
 	return readStored(snapshot.Tree, root, request, visit)

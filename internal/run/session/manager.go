@@ -81,6 +81,8 @@ type live struct {
 	forwards int
 	// leaving means that HandOver waits for the session's turn.
 	leaving bool
+	// reading is read-locked by each read of the container's files, which a hand-over must not cut short.
+	reading sync.RWMutex
 
 	// These are set while there are processes.
 	releaseMemory func()

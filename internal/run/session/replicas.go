@@ -112,7 +112,11 @@ func (m *Manager) HandOver(ctx context.Context) {
 				}
 				l.leaving = true
 				m.workers.Go(func() {
-					m.withTurn(ctx, session, func(t *Turn) { t.Retire(ctx, "the replica that had the session was stopped") })
+					m.withTurn(ctx, session, func(t *Turn) {
+						l.reading.Lock()
+						defer l.reading.Unlock()
+						t.Retire(ctx, "the replica that had the session was stopped")
+					})
 					m.locked(func() { l.leaving = false })
 				})
 			}
