@@ -187,6 +187,8 @@ func checkPopulated(t *testing.T, d *daemon, tokens string) {
 	if fromFormat3 {
 		checkUser(t, d, usersToken)
 		checkTeam(t, d)
+		// Format 4 moved a run's session into a column.
+		expect.Contains(t, d.skillctl(0, "runs", "--session", "kept"), "eval", "exited")
 		if back := daemontest.Prints(t, d.Client, inSession("cat a /tmp/b ~/c"), "1\n2\n3\n").Session; len(back.LostProcesses)+len(back.Processes) != 1 {
 			t.Errorf("the session came back as %v", back)
 		}
