@@ -165,23 +165,37 @@ func (m Manifest) span(dir string) (from, to int) {
 // Bytes returns the total size of the files.
 func (m Manifest) Bytes() int64 {
 	var total int64
-	for _, entry := range m {
-		total += entry.Size
+	for i := range m {
+		total += m[i].Size
 	}
 	return total
 }
 
-// Diff returns the entries of after that are new or differ from before, and
-// the paths of before that are gone.
-func Diff(before, after Manifest) (changed Manifest, deleted []string) {
-	for _, entry := range after {
-		if old, ok := before.Find(entry.Path); !ok || old != entry {
-			changed = append(changed, entry)
+// Compare returns the entries of after that are new or differ from before, and the paths
+// of before that have no entry in after.
+func Compare(before, after Manifest) (changed Manifest, missing []string) {
+	for len(before) > 0 || len(after) > 0 {
+		switch {
+		case len(before) > 0 && len(after) > 0 && before[0].Path == after[0].Path:
+			if before[0] != after[0] {
+				changed = append(changed, after[0])
+			}
+			before, after = before[1:], after[1:]
+		case len(after) == 0 || (len(before) > 0 && before[0].Path < after[0].Path):
+			missing, before = append(missing, before[0].Path), before[1:]
+		default:
+			changed, after = append(changed, after[0]), after[1:]
 		}
 	}
-	for _, entry := range before {
-		if _, ok := after.Find(entry.Path); !ok && len(after.Under(entry.Path)) == 0 {
-			deleted = append(deleted, entry.Path)
+	return changed, missing
+}
+
+// Diff is Compare, but a folder that has lost only its own entry is not gone.
+func Diff(before, after Manifest) (changed Manifest, deleted []string) {
+	changed, missing := Compare(before, after)
+	for _, name := range missing {
+		if len(after.Under(name)) == 0 {
+			deleted = append(deleted, name)
 		}
 	}
 	return changed, deleted
@@ -190,7 +204,12 @@ func Diff(before, after Manifest) (changed Manifest, deleted []string) {
 // Apply returns m with exactly the deleted paths removed and the changed
 // entries set. A change wins over what it clashes with: a file replaces a
 // folder and all in it, and an entry beneath a file replaces that file.
+// Of several entries with one path, any one is set.
+// With no change at all, the result shares m's memory.
 func (m Manifest) Apply(changed Manifest, deleted []string) Manifest {
+	if len(changed)+len(deleted) == 0 {
+		return slices.Clip(m)
+	}
 	gone := make([]bool, len(m))
 	for _, name := range deleted {
 		if i, ok := m.search(name); ok {
@@ -215,14 +234,20 @@ func (m Manifest) Apply(changed Manifest, deleted []string) Manifest {
 	// The two are merged, since sorting a large manifest anew would cost more than all the rest.
 	changed = slices.Clone(changed)
 	changed.sort()
+	changed = slices.CompactFunc(changed, func(a, b Entry) bool { return a.Path == b.Path })
 	result := make(Manifest, 0, len(m)+len(changed))
-	for i := range m {
-		for len(changed) > 0 && changed[0].Path < m[i].Path {
-			result, changed = append(result, changed[0]), changed[1:]
-		}
-		if !gone[i] {
-			result = append(result, m[i])
-		}
+	from := 0
+	for _, entry := range changed {
+		to, _ := m.search(entry.Path)
+		result, from = append(appendKept(result, m[from:to], gone[from:to]), entry), to
 	}
-	return append(result, changed...)
+	return appendKept(result, m[from:], gone[from:])
+}
+
+// appendKept appends the entries that are not gone, copying each run of them at once.
+func appendKept(result, entries Manifest, gone []bool) Manifest {
+	for i := slices.Index(gone, true); i >= 0; i = slices.Index(gone, true) {
+		result, entries, gone = append(result, entries[:i]...), entries[i+1:], gone[i+1:]
+	}
+	return append(result, entries...)
 }

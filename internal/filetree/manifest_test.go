@@ -71,7 +71,8 @@ func TestApplyingADiffGivesTheLaterFilesAndLinks(t *testing.T) {
 func TestApplyKeepsAManifestValidAndChangesWin(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		before, changed := filetreetest.Manifests().Draw(t, "before"), filetreetest.Manifests().Draw(t, "changed")
-		shuffled := rapid.Permutation([]filetree.Entry(changed)).Draw(t, "order")
+		repeated := changed[:rapid.IntRange(0, len(changed)).Draw(t, "repeated")]
+		shuffled := rapid.Permutation([]filetree.Entry(slices.Concat(changed, repeated))).Draw(t, "order")
 		got := before.Apply(shuffled, rapid.SliceOf(filetreetest.Paths()).Draw(t, "deleted"))
 		if checked, err := filetree.NewManifest(got, unlimited); err != nil || !slices.Equal(checked, got) {
 			t.Fatalf("got %v, %v", got, err)

@@ -86,8 +86,9 @@ const DanglingNotice = "these links lead out of the folder or to an ignored file
 // host, so that it leads to the container's copy. It also lists the links that
 // work here and will dangle there.
 func linksToSend(location location, manifest filetree.Manifest) (sent filetree.Manifest, dangling []string) {
-	sent = slices.Clone(manifest)
-	for i, link := range manifest {
+	var relinked filetree.Manifest
+	for i := range manifest {
+		link := &manifest[i]
 		if link.Kind != filetree.Link {
 			continue
 		}
@@ -96,7 +97,8 @@ func linksToSend(location location, manifest filetree.Manifest) (sent filetree.M
 			target = path.Join(location.real, path.Dir(link.Path), target) // It may lead back into the folder.
 		}
 		if inside, ok := location.inContainer(target); ok {
-			sent[i].Target = inside
+			relinked = append(relinked, *link)
+			relinked[len(relinked)-1].Target = inside
 		}
 		if end, err := filepath.EvalSymlinks(filepath.Join(location.real, link.Path)); err == nil {
 			name, inside := beneath(location.real, end)
@@ -106,15 +108,15 @@ func linksToSend(location location, manifest filetree.Manifest) (sent filetree.M
 			}
 		}
 	}
-	return sent, dangling
+	return manifest.Apply(relinked, nil), dangling
 }
 
 // receiveLinks undoes linksToSend in the entries that came back.
 func receiveLinks(location location, before, sent, changed filetree.Manifest) {
 	// The keys are a link's path and target as sent, or the target alone if it may be moved.
 	original := map[string]string{}
-	for i, link := range sent {
-		if link.Target != before[i].Target {
+	for i := range sent {
+		if link := &sent[i]; link.Target != before[i].Target {
 			original[link.Path+"\x00"+link.Target] = before[i].Target
 			if path.IsAbs(before[i].Target) {
 				original[link.Target] = before[i].Target // An absolute target holds wherever the link is moved.

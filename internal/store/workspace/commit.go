@@ -40,9 +40,8 @@ func (s *Store) commit(ctx context.Context, base record, batch *blob.Batch, limi
 	if err != nil {
 		return Info{}, err
 	}
-	assignTimes(before, after, time.Now())
-	change := compare(before, after)
-	if old.id != 0 && len(change.set)+len(change.deleted) == 0 {
+	set, deleted := assignTimes(before, after, time.Now())
+	if old.id != 0 && len(set)+len(deleted) == 0 {
 		s.noteUse(ctx, &old)
 		return old.info(), nil
 	}
@@ -58,7 +57,7 @@ func (s *Store) commit(ctx context.Context, base record, batch *blob.Batch, limi
 		if err := updateUsage(tx, old, next, limits); err != nil {
 			return err
 		}
-		return writeEntries(tx, next.id, change)
+		return writeEntries(tx, next.id, set, deleted)
 	})
 	if errors.Is(err, fault.QuotaExceeded) {
 		return Info{}, err
@@ -90,11 +89,11 @@ func (r *record) replace(tx *database.Tx, old record) error {
 	return err
 }
 
-func writeEntries(tx *database.Tx, id int64, change delta) error {
+func writeEntries(tx *database.Tx, id int64, set filetree.Manifest, deleted []string) error {
 	// PostgreSQL cannot index the longest paths, so its key has their hashes.
 	key, ofPath := tx.Dialect("path", "path_key"), tx.Dialect("?", "path_key(?)")
 	err := database.ExecEach(tx, `DELETE FROM workspace_entries WHERE workspace = ? AND `+key+` = `+ofPath,
-		change.deleted, func(name string) []any { return []any{id, name} })
+		deleted, func(name string) []any { return []any{id, name} })
 	if err != nil {
 		return err
 	}
@@ -102,7 +101,7 @@ func writeEntries(tx *database.Tx, id int64, change delta) error {
 		`INSERT INTO workspace_entries (workspace, path, kind, mode, size, hash, target, modified)
 		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (workspace, `+key+`)
 		DO UPDATE SET kind = ?3, mode = ?4, size = ?5, hash = ?6, target = ?7, modified = ?8`,
-		change.set, func(entry filetree.Entry) []any {
+		set, func(entry filetree.Entry) []any {
 			var hash any
 			if entry.Kind == filetree.File {
 				hash = entry.Hash[:]

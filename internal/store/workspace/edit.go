@@ -98,30 +98,3 @@ func prune(before filetree.Manifest, paths []string) (filetree.Manifest, error) 
 	}
 	return before.Apply(nil, slices.Collect(maps.Keys(gone))), nil
 }
-
-// delta is what a commit must write.
-type delta struct {
-	set     filetree.Manifest
-	deleted []string
-}
-
-// compare returns the rows to write. Unlike filetree.Diff, it lists the entry of a folder as
-// deleted even if the folder's contents stay.
-func compare(before, after filetree.Manifest) (d delta) {
-	for len(before) > 0 || len(after) > 0 {
-		switch {
-		case len(after) == 0 || (len(before) > 0 && before[0].Path < after[0].Path):
-			d.deleted = append(d.deleted, before[0].Path)
-			before = before[1:]
-		case len(before) == 0 || before[0].Path != after[0].Path:
-			d.set = append(d.set, after[0])
-			after = after[1:]
-		default:
-			if before[0] != after[0] {
-				d.set = append(d.set, after[0])
-			}
-			before, after = before[1:], after[1:]
-		}
-	}
-	return d
-}

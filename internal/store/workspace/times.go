@@ -1,38 +1,49 @@
 package workspace
 
 import (
+	"maps"
 	"path"
+	"slices"
 	"time"
 
 	"github.com/skilld/skilld/internal/filetree"
 )
 
 // assignTimes sets the times in after as a file system would. An entry that came with none gets
-// now, and so does a folder that gained or lost an entry.
-func assignTimes(before, after filetree.Manifest, now time.Time) {
-	change := compare(before, after)
+// now, and so does a folder that gained or lost an entry. It returns how after then differs from before.
+func assignTimes(before, after filetree.Manifest, now time.Time) (set filetree.Manifest, deleted []string) {
+	changed, deleted := filetree.Compare(before, after)
 	touched := map[string]bool{}
-	for _, name := range change.deleted {
+	for _, name := range deleted {
 		touched[path.Dir(name)] = true
 	}
-	for _, entry := range change.set {
+	for _, entry := range changed {
 		if _, existed := before.Find(entry.Path); !existed {
 			touched[path.Dir(entry.Path)] = true
 		}
 	}
-	for i := range after {
-		entry := &after[i]
-		if entry.Modified != 0 && (entry.Kind != filetree.Dir || !touched[entry.Path]) {
+	names := slices.AppendSeq(appendPaths(nil, changed), maps.Keys(touched))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		rest := after.From(name)
+		if len(rest) == 0 || rest[0].Path != name {
 			continue
 		}
-		switch old, _ := before.Find(entry.Path); {
+		entry := &rest[0]
+		old, _ := before.Find(name)
+		switch {
+		case entry.Modified != 0 && (entry.Kind != filetree.Dir || !touched[name]):
 		case entry.Modified != 0 && entry.Modified != old.Modified: // it came with a time of its own
-		case entry.Undated() == old.Undated() && !touched[entry.Path]:
+		case entry.Undated() == old.Undated() && !touched[name]:
 			entry.Modified = old.Modified
 		default:
 			entry.Modified = timeOfEdit(old, *entry, now)
 		}
+		if *entry != old {
+			set = append(set, *entry)
+		}
 	}
+	return set, deleted
 }
 
 // timeOfEdit returns now, or the next second if Python would otherwise miss the edit. Python trusts
