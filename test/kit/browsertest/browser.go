@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/skilld/skilld/test/kit/expect"
+	"github.com/skilld/skilld/test/kit/machinetest"
 )
 
 // Browser is one Chromium. Its pages may be used side by side.
@@ -41,15 +42,11 @@ type message struct {
 
 type object = map[string]any
 
-// need skips the test for what the machine lacks, or fails it if CI is set.
+// need is machinetest.Need, with a remedy.
 func need(t testing.TB, lacking error, remedy string) {
 	t.Helper()
-	switch {
-	case lacking == nil:
-	case os.Getenv("CI") != "":
-		t.Fatalf("%v: %s", lacking, remedy)
-	default:
-		t.Skipf("%v: %s", lacking, remedy)
+	if lacking != nil {
+		machinetest.Need(t, fmt.Errorf("%w: %s", lacking, remedy))
 	}
 }
 

@@ -2,10 +2,10 @@ package browsertest
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
+
+	"github.com/skilld/skilld/test/kit/machinetest"
 )
 
 // Resize sets the window's size in CSS pixels.
@@ -32,11 +32,10 @@ func (p *Page) Screenshot() []byte {
 }
 
 var axeSource = sync.OnceValues(func() ([]byte, error) {
-	module, err := exec.Command("go", "env", "GOMOD").Output()
+	root, err := machinetest.Checkout()
 	if err != nil {
 		return nil, err
 	}
-	root := filepath.Dir(strings.TrimSpace(string(module)))
 	return os.ReadFile(filepath.Join(root, ".tools/axe/node_modules/axe-core/axe.min.js"))
 })
 

@@ -26,6 +26,7 @@ import (
 
 	"github.com/skilld/skilld/internal/store/objectstore"
 	"github.com/skilld/skilld/test/kit/expect"
+	"github.com/skilld/skilld/test/kit/machinetest"
 )
 
 // The one bucket, and the credentials that the server takes.
@@ -92,18 +93,14 @@ func Main(m *testing.M) {
 
 func find(t testing.TB) string {
 	t.Helper()
-	module, _ := exec.Command("go", "env", "GOMOD").Output() // Without Go, the PATH is left.
-	installed := filepath.Join(filepath.Dir(strings.TrimSpace(string(module))), ".tools", "seaweedfs", "bin", "weed")
+	root, _ := machinetest.Checkout() // Without Go, the PATH is left.
+	installed := filepath.Join(root, ".tools", "seaweedfs", "bin", "weed")
 	for _, name := range []string{installed, "weed"} {
 		if program, err := exec.LookPath(name); err == nil {
 			return program
 		}
 	}
-	const lacking = "this test needs SeaweedFS: run `make shared-install`"
-	if os.Getenv("CI") != "" {
-		t.Fatal(lacking)
-	}
-	t.Skip(lacking)
+	machinetest.Need(t, errors.New("this test needs SeaweedFS: run `make shared-install`"))
 	return ""
 }
 

@@ -3,9 +3,6 @@ package daemontest
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"net"
-	"net/netip"
 	"testing"
 
 	"go.uber.org/zap"
@@ -17,6 +14,7 @@ import (
 	"github.com/skilld/skilld/internal/daemon"
 	"github.com/skilld/skilld/internal/daemon/config"
 	"github.com/skilld/skilld/test/kit/expect"
+	"github.com/skilld/skilld/test/kit/machinetest"
 	"github.com/skilld/skilld/test/kit/sandboxtest"
 )
 
@@ -40,8 +38,8 @@ func Start(t testing.TB, options Options) *Daemon {
 	d.Daemon, err = daemon.Start(t.Context(), d.load(options.Config), daemon.Options{
 		InitPath:       cmp.Or(options.InitPath, sandboxtest.Init(t)),
 		Log:            zap.New(zapcore.NewTee(observed, shown)),
-		Resolver:       loopbackOnly{},
-		Dialer:         loopbackOnly{},
+		Resolver:       machinetest.LoopbackOnly{},
+		Dialer:         machinetest.LoopbackOnly{},
 		FullImage:      options.FullImage,
 		BuildFullImage: options.BuildFullImage,
 	})
@@ -73,18 +71,4 @@ func (d *Daemon) Close() {
 	if err := d.Stop(ended); err != nil {
 		d.t.Errorf("stop the daemon: %v", err)
 	}
-}
-
-// loopbackOnly knows no name, and dials no address but loopback.
-type loopbackOnly struct{}
-
-func (loopbackOnly) LookupNetIP(_ context.Context, _, host string) ([]netip.Addr, error) {
-	return nil, &net.DNSError{Err: "tests resolve no names", Name: host, IsNotFound: true}
-}
-
-func (loopbackOnly) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
-	if target, err := netip.ParseAddrPort(address); err != nil || !target.Addr().IsLoopback() {
-		return nil, fmt.Errorf("tests dial loopback only, not %s", address)
-	}
-	return new(net.Dialer).DialContext(ctx, network, address)
 }

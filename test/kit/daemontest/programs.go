@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/skilld/skilld/test/kit/expect"
+	"github.com/skilld/skilld/test/kit/machinetest"
 )
 
 // Programs returns the folder of skilld, skillctl and skill-init. It runs
@@ -28,11 +29,10 @@ func Programs(t testing.TB) string {
 }
 
 var buildPrograms = sync.OnceValues(func() (string, error) {
-	printed, err := exec.Command("go", "env", "GOMOD").Output()
+	root, err := machinetest.Checkout()
 	if err != nil {
-		return "", fmt.Errorf("find the checkout: %w", err)
+		return "", err
 	}
-	root := filepath.Dir(strings.TrimSpace(string(printed)))
 
 	// Other packages' tests may be building too. Whichever comes second finds nothing to replace.
 	lock, err := os.Open(filepath.Join(root, "Makefile"))

@@ -24,6 +24,8 @@ import (
 	"sync"
 	"testing"
 	"testing/fstest"
+
+	"github.com/skilld/skilld/test/kit/expect"
 )
 
 // The index's name inside a sandbox, and its two URLs. Map Host to [Index.Addr]
@@ -62,7 +64,8 @@ func NewIndex(t testing.TB) *Index {
 	secure := httptest.NewTLSServer(http.HandlerFunc(index.serve))
 	t.Cleanup(secure.Close)
 	index.TLSAddr, index.CAFile = secure.Listener.Addr().String(), filepath.Join(t.TempDir(), "ca.pem")
-	index.check(os.WriteFile(index.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})
+	expect.NoError(t, os.WriteFile(index.CAFile, certificate, 0o600))
 	return index
 }
 
@@ -122,7 +125,7 @@ func (x *Index) AddWheel(name, version string, files map[string]string, requires
 	}
 	var wheel bytes.Buffer
 	archive := zip.NewWriter(&wheel)
-	x.check(errors.Join(archive.AddFS(tree), archive.Close()))
+	expect.NoError(x.t, errors.Join(archive.AddFS(tree), archive.Close()))
 
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -144,7 +147,7 @@ func (x *Index) AddNPM(name, version string, files map[string]string, manifest m
 	var tarball bytes.Buffer
 	compressor := gzip.NewWriter(&tarball)
 	archive := tar.NewWriter(compressor)
-	x.check(errors.Join(archive.AddFS(tree), archive.Close(), compressor.Close()))
+	expect.NoError(x.t, errors.Join(archive.AddFS(tree), archive.Close(), compressor.Close()))
 	sum := sha512.Sum512(tarball.Bytes())
 	integrity = "sha512-" + base64.StdEncoding.EncodeToString(sum[:])
 
@@ -163,13 +166,6 @@ func (x *Index) AddNPM(name, version string, files map[string]string, manifest m
 
 func (x *Index) encode(value any) []byte {
 	encoded, err := json.Marshal(value)
-	x.check(err)
+	expect.NoError(x.t, err)
 	return encoded
-}
-
-func (x *Index) check(err error) {
-	x.t.Helper()
-	if err != nil {
-		x.t.Fatal(err)
-	}
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/skilld/skilld/test/kit/expect"
+	"github.com/skilld/skilld/test/kit/machinetest"
 )
 
 // Password is that of every URL, for tests that it never shows.
@@ -91,10 +92,7 @@ func findPrograms(t testing.TB) (bin string) {
 		return filepath.Dir(found[len(found)-1])
 	}
 	const lacking = "this test needs PostgreSQL 15 or later: run `apt-get install postgresql`, or put initdb on the PATH"
-	if os.Getenv("CI") != "" {
-		t.Fatal(lacking)
-	}
-	t.Skip(lacking)
+	machinetest.Need(t, errors.New(lacking))
 	return ""
 }
 

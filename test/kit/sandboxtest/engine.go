@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/skilld/skilld/test/kit/expect"
+	"github.com/skilld/skilld/test/kit/machinetest"
 )
 
 // Image is the runtime image, as `make image` names it.
@@ -25,7 +26,7 @@ const initPackage = "github.com/skilld/skilld/cmd/skill-init"
 // With no engine or no image, it fails the test if CI is set, and otherwise skips it.
 func Engine(t testing.TB) (initPath, image string) {
 	t.Helper()
-	need(t, findImage())
+	machinetest.Need(t, findImage())
 	return Init(t), Image
 }
 
@@ -34,23 +35,12 @@ func Root(t testing.TB, programs ...string) {
 	t.Helper()
 	Engine(t)
 	if os.Geteuid() != 0 {
-		need(t, errors.New("this test needs root"))
+		machinetest.Need(t, errors.New("this test needs root"))
 	}
 	for _, program := range append(programs, "runc") {
 		_, err := exec.LookPath(program)
-		need(t, err)
+		machinetest.Need(t, err)
 	}
-}
-
-func need(t testing.TB, lacking error) {
-	t.Helper()
-	if lacking == nil {
-		return
-	}
-	if os.Getenv("CI") != "" {
-		t.Fatal(lacking)
-	}
-	t.Skip(lacking)
 }
 
 // Init returns the path of a built skill-init. It needs no engine.

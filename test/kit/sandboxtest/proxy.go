@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/skilld/skilld/internal/sandbox/protocol"
+	"github.com/skilld/skilld/test/kit/machinetest"
 )
 
 // Proxy is a unix socket in front of the engine. Use it from one goroutine.
@@ -27,7 +28,7 @@ func NewProxy(t testing.TB) *Proxy {
 	t.Helper()
 	engine, ok := strings.CutPrefix(cmp.Or(os.Getenv("DOCKER_HOST"), "unix:///var/run/docker.sock"), "unix://")
 	if !ok {
-		need(t, errors.New("this test needs an engine on a unix socket"))
+		machinetest.Need(t, errors.New("this test needs an engine on a unix socket"))
 	}
 	p := &Proxy{t: t, socket: filepath.Join(SocketDir(t), "engine.sock"), engine: engine}
 	t.Cleanup(p.Cut)

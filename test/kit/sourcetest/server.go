@@ -4,21 +4,17 @@
 package sourcetest
 
 import (
-	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
-	"fmt"
 	"io"
 	"log"
 	"math/big"
-	"net"
 	"net/http"
 	"net/http/cgi" //nolint:gosec // Git's server is a CGI program.
 	"net/http/httptest"
-	"net/netip"
 	"os/exec"
 	"slices"
 	"strings"
@@ -30,6 +26,7 @@ import (
 	"github.com/skilld/skilld/internal/catalog/source"
 	"github.com/skilld/skilld/internal/egress/guard"
 	"github.com/skilld/skilld/test/kit/expect"
+	"github.com/skilld/skilld/test/kit/machinetest"
 )
 
 // The names under which a Server answers. Hosts maps them all to loopback, so
@@ -159,7 +156,8 @@ func (s *Server) Options() source.Options {
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(s.CAPEM)
-	return source.Options{TempDir: s.t.TempDir(), RootCAs: roots, Guard: guard.Guard{Hosts: hosts, Resolver: offline{}, Dialer: offline{}}}
+	offline := guard.Guard{Hosts: hosts, Resolver: machinetest.LoopbackOnly{}, Dialer: machinetest.LoopbackOnly{}}
+	return source.Options{TempDir: s.t.TempDir(), RootCAs: roots, Guard: offline}
 }
 
 // Fetcher returns a fetcher with the server's Options.
@@ -177,18 +175,4 @@ func Access() source.Access {
 			return slices.Contains([]string{GitHub, GitLab, Host, OtherHost, PlainHost}, host)
 		},
 	}
-}
-
-// offline resolves no name and dials loopback only.
-type offline struct{}
-
-func (offline) LookupNetIP(_ context.Context, _, host string) ([]netip.Addr, error) {
-	return nil, &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
-}
-
-func (offline) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
-	if target, err := netip.ParseAddrPort(address); err != nil || !target.Addr().IsLoopback() {
-		return nil, fmt.Errorf("a test may not dial %s", address)
-	}
-	return new(net.Dialer).DialContext(ctx, network, address)
 }
