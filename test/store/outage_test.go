@@ -178,11 +178,11 @@ func TestRestartOfTheDatabaseLosesNoLockAndNoEndOfARun(t *testing.T) {
 	var ran atomic.Int32
 	expect.Eventually(t, "the retry's answer", func() bool { return a.runOnce(filetree.Hash{}, &ran) == nil })
 	expect.Eventually(t, "the failed release to be made good", func() bool {
-		held, err := leases.Held("released")
-		return !held && err == nil
+		held, err := leases.Data("released")
+		return len(held) == 0 && err == nil
 	})
-	if kept, err := leases.Held("kept"); !kept || term.Err() != nil || ran.Load() > 0 {
-		t.Errorf("the lock is kept: %t, %v; the term: %v; %d ran again", kept, err, term.Err(), ran.Load())
+	if kept, err := leases.Data("kept"); len(kept) == 0 || term.Err() != nil || ran.Load() > 0 {
+		t.Errorf("the lock is kept: %t, %v; the term: %v; %d ran again", len(kept) > 0, err, term.Err(), ran.Load())
 	}
 }
 

@@ -100,7 +100,7 @@ func (m *Manager) leaseHeld(e *entry) (release func(), err error) {
 	}
 	recorded := false
 	if err == nil {
-		recorded, err = m.options.Records.Latest().Get([]any{new(int)},
+		recorded, err = database.Exists(m.options.Records.Latest(),
 			`SELECT 1 FROM environments WHERE key = ? AND manifest = ?`, e.key.String(), e.manifest.String())
 	}
 	if recorded {

@@ -33,7 +33,7 @@ func (l *Log) Follow(filter Filter) *Follower {
 	return &Follower{log: l, filter: filter, from: time.Now().Add(-storeDelay), seen: map[int64]bool{}}
 }
 
-// Skip keeps a record that the caller has from being returned, and reports whether it would have been.
+// Skip tells the follower not to return a record, and reports whether it was new to it.
 func (f *Follower) Skip(record *Record) (wasNew bool) {
 	key := record.Time.UnixNano()
 	wasNew = !f.seen[key]

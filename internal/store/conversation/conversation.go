@@ -39,11 +39,6 @@ func (s Store) Remove(ctx context.Context, handle string) error {
 
 // UnusedSince returns the handles whose records were last saved before a time.
 func (s Store) UnusedSince(ctx context.Context, since time.Time) (handles []string, err error) {
-	err = s.db.Each(ctx, func(rows database.Rows) error {
-		var handle string
-		err := rows.Scan(&handle)
-		handles = append(handles, handle)
-		return err
-	}, `SELECT handle FROM conversations WHERE used < ?`, since.UnixNano())
+	err = s.db.Each(ctx, database.AppendTo(&handles), `SELECT handle FROM conversations WHERE used < ?`, since.UnixNano())
 	return handles, err
 }

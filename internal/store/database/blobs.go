@@ -22,7 +22,7 @@ func (b blobLeases) Lock(ctx context.Context) (unlock func(), err error) {
 
 func (b blobLeases) Watch() (stop func(), err error) {
 	err = b.leases.WriteFor(context.Background(), b.resource, func(tx *Tx) error {
-		// A watch that is still there is one whose end could not be saved.
+		// An earlier watch's row is still there if deleting it failed.
 		if _, err := tx.Exec(`DELETE FROM watches WHERE resource = ?`, b.resource); err != nil {
 			return err
 		}
@@ -41,13 +41,13 @@ func (b blobLeases) Watch() (stop func(), err error) {
 func (b blobLeases) Decide(hash filetree.Hash, remove func(leased [][]byte) (bool, error)) error {
 	return b.leases.WriteFor(context.Background(), b.resource, func(tx *Tx) error {
 		// A replica's watch ends with its term.
-		watching, err := tx.Get([]any{new(int)}, `SELECT 1 FROM watches WHERE resource = ? AND owner = ?`,
+		watching, err := Exists(tx, `SELECT 1 FROM watches WHERE resource = ? AND owner = ?`,
 			b.resource, b.leases.Owner)
 		if !watching {
 			return cmp.Or(err, errTermOver())
 		}
 		var leased [][]byte
-		err = tx.Each(appendTo(&leased), `DELETE FROM watched WHERE resource = ? RETURNING data`, b.resource)
+		err = tx.Each(AppendTo(&leased), `DELETE FROM watched WHERE resource = ? RETURNING data`, b.resource)
 		if err != nil {
 			return err
 		}
@@ -70,6 +70,6 @@ func (b blobLeases) SetSuspect(hash filetree.Hash, suspect bool) error {
 }
 
 func (b blobLeases) IsSuspect(hash filetree.Hash) (bool, error) {
-	return b.leases.Latest().Get([]any{new(int)},
+	return Exists(b.leases.Latest(),
 		`SELECT 1 FROM suspect_blobs WHERE resource = ? AND hash = ?`, b.resource, hash[:])
 }

@@ -1,6 +1,10 @@
 package database
 
-import "context"
+import (
+	"context"
+
+	"github.com/skilld/skilld/fault"
+)
 
 // DB is a handle on a set of tables, in SQLite or in PostgreSQL.
 //
@@ -37,14 +41,16 @@ type engine interface {
 type scope string
 
 const (
+	// everything keeps out all other writes.
 	everything scope = ""
-	// nothing waits only for a write of everything.
+	// nothing keeps out no write but one of everything.
 	nothing scope = "-"
 )
 
+// scopeOf keeps out the other writes for one owner.
 func scopeOf(owner string) scope { return scope("/" + owner) }
 
-// beside keeps out the writes of scopeOf(owner), but no others like itself.
+// beside is the shared form of scopeOf(owner): it keeps those writes out, but many of its own run at once.
 func beside(owner string) scope { return "+" + scopeOf(owner) }
 
 // Write runs change once, in a transaction, and commits it unless change fails. No other write of
@@ -102,6 +108,10 @@ func (d *DB) Dialect(sqlite, postgres string) string {
 	return sqlite
 }
 
+func damaged(cause error) error {
+	return fault.New(fault.StoreCorrupt, "the daemon's database is damaged: restore a backup").Because(cause)
+}
+
 // Tx is one transaction.
 type Tx struct{ conn }
 
@@ -129,24 +139,41 @@ type Rows interface {
 	Scan(targets ...any) error
 }
 
+// Exists reports whether a query that selects the number 1 has a row.
+func Exists(from Querier, query string, args ...any) (bool, error) {
+	return from.Get([]any{new(int)}, query, args...)
+}
+
+// AppendTo returns a scan function for Each that collects the values of a query's one column.
+func AppendTo[T any](all *[]T) func(Rows) error {
+	return func(rows Rows) error {
+		var value T
+		err := rows.Scan(&value)
+		*all = append(*all, value)
+		return err
+	}
+}
+
 // ExecEach runs a statement once for each item, without a round trip for each.
 func ExecEach[T any](tx *Tx, statement string, items []T, args func(T) []any) error {
 	return tx.execEach(statement, len(items), func(i int) []any { return args(items[i]) })
 }
 
-// turns is a lock whose waiters can give up.
-type turns chan struct{}
+// mutex is a lock whose waiters can give up.
+type mutex chan struct{}
 
-func (t turns) take(ctx context.Context) error {
+func newMutex() mutex { return make(mutex, 1) }
+
+func (m mutex) lock(ctx context.Context) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
 	select {
-	case t <- struct{}{}:
+	case m <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-func (t turns) giveBack() { <-t }
+func (m mutex) unlock() { <-m }

@@ -5,29 +5,27 @@
 // It holds every table's definition, under schema/, so that one number describes the store. The
 // queries belong to each table's owner, and serve both databases.
 //
-// folder.go and format.go open the store, and maintain.go checks and copies it. db.go is how queries
-// are run, which sqlite*.go and postgres*.go implement. lease.go and lock.go record what calls are
-// using, and membership.go who the replicas are. place.go and objects.go keep track
-// of blobs, and migrate.go and tables.go move a store from one database to the other.
+//   - Opening the store: folder.go, format.go, and instance.go for the data folder's lock and id.
+//   - Running queries: db.go, which sqlite*.go and postgres*.go implement.
+//   - What calls are using: lease.go and lock.go. Who the replicas are: membership.go.
+//   - Keeping track of blobs: place.go, blobs.go and objects.go.
+//   - Checks and backups: maintain.go. Moving to the other database: migrate.go and tables.go.
 //
-// A handle is one replica's use of the store.
+// A handle is one open [Folder], and so one replica's connections and leases. A term is one unbroken
+// stretch of a handle's membership: when it ends, all of the handle's leases are void.
 package database
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/store/blob"
 	"github.com/skilld/skilld/internal/store/disk"
 )
@@ -221,59 +219,6 @@ func (f *Folder) LocalIP() net.IP {
 
 func (f *Folder) blobFolders() map[string]**blob.Store {
 	return map[string]**blob.Store{skillsName: &f.Skills, filesName: &f.Files, environmentsName: &f.Environments}
-}
-
-func realPath(dir string) (string, error) {
-	absolute, err := filepath.Abs(dir)
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(absolute)
-}
-
-// lock locks the folder itself, so there is no lock file to write, to go stale
-// or to be deleted by hand.
-func lock(dir string) (*os.File, error) {
-	file, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		err = fmt.Errorf("%w: stop it, or give this one its own --data-dir", ErrLocked)
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
-}
-
-func unlock(lock *os.File) error {
-	// A child between fork and exec shares the descriptor, so closing is not enough.
-	return errors.Join(syscall.Flock(int(lock.Fd()), syscall.LOCK_UN), lock.Close())
-}
-
-func ensureInstance(dir string) (string, error) {
-	id, err := Instance(dir)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return id, err
-	}
-	if err := disk.Replace(filepath.Join(dir, instanceName), []byte(rand.Text()+"\n")); err != nil {
-		return "", err
-	}
-	return Instance(dir)
-}
-
-// Instance reads Folder.Instance without opening the folder, which may be in use.
-func Instance(dir string) (string, error) {
-	dir, err := realPath(dir)
-	if err != nil {
-		return "", err
-	}
-	seed, err := os.ReadFile(filepath.Join(dir, instanceName))
-	// With the path mixed in, a daemon on a copied folder does not take the
-	// original's containers for its own.
-	return filetree.HashOf(append(seed, dir...)).Hex()[:16], err
 }
 
 // Close ends the handle's leases, closes the databases and gives up the lock. It may be called more

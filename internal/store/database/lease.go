@@ -174,29 +174,15 @@ func (l *Leases) Take(resource string, data []byte) (release func(), err error) 
 	return sync.OnceFunc(lease.Release), err
 }
 
-// Held reports whether any handle has a lease on a resource.
-func (l *Leases) Held(resource string) (bool, error) {
-	return l.Latest().Get([]any{new(int)}, `SELECT 1 FROM leases WHERE resource = ? LIMIT 1`, resource)
-}
-
 // HeldByAll reports whether every replica has a lease on a resource.
 func (l *Leases) HeldByAll(resource string) (bool, error) {
-	lacking, err := l.Latest().Get([]any{new(int)},
+	lacking, err := Exists(l.Latest(),
 		`SELECT 1 FROM replicas WHERE id NOT IN (SELECT owner FROM leases WHERE resource = ?) LIMIT 1`, resource)
 	return !lacking && err == nil, err
 }
 
 // Data returns what all handles' leases on a resource cover.
 func (l *Leases) Data(resource string) (data [][]byte, err error) {
-	err = l.Each(context.Background(), appendTo(&data), `SELECT DISTINCT data FROM leases WHERE resource = ?`, resource)
+	err = l.Each(context.Background(), AppendTo(&data), `SELECT DISTINCT data FROM leases WHERE resource = ?`, resource)
 	return data, err
-}
-
-func appendTo(all *[][]byte) func(Rows) error {
-	return func(rows Rows) error {
-		var data []byte
-		err := rows.Scan(&data)
-		*all = append(*all, data)
-		return err
-	}
 }

@@ -12,8 +12,8 @@ import (
 // AnyWaiters sets no bound on a lock's waiters, for callers whose number is bounded elsewhere.
 const AnyWaiters = math.MaxInt
 
-// A waiter sees by a poll that another handle has unlocked. It polls most often when it is next in a
-// queue that moves.
+// A waiter polls to learn that another handle has unlocked. It polls less often the further back it
+// is in the queue, and the longer the queue has stood still.
 const (
 	minLockPoll = 5 * time.Millisecond
 	maxLockPoll = 250 * time.Millisecond
@@ -35,13 +35,13 @@ func (l *Leases) Claim(ctx context.Context, resource string) (holder string, rel
 		if release, err = l.Lock(ctx, resource, 0); !errors.Is(err, ErrContended) {
 			return l.Owner, release, err
 		}
-		if replica, found, err := l.Holder(resource); found || err != nil {
+		if replica, found, err := l.holder(resource); found || err != nil {
 			return replica.ID, nil, err
 		}
 	}
 }
 
-// Share is Lock for a resource that so many may have at once.
+// Share is Lock for a resource that up to slots callers may have at once.
 func (l *Leases) Share(ctx context.Context, resource string, slots, maxWaiters int) (release func(), err error) {
 	const (
 		others  = `(SELECT count(*) FROM leases WHERE resource = ?1 AND NOT (owner = ?2 AND lease = ?3))`

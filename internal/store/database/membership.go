@@ -20,7 +20,7 @@ type Replica struct {
 // term is one unbroken stretch of a handle's membership. Its leases and writes count only within one.
 type term struct {
 	number int64
-	ctx    context.Context //nolint:containedctx // It is the term's lifetime.
+	ctx    context.Context // It is the term's lifetime.
 	end    context.CancelCauseFunc
 	// replaced is closed when the next term begins.
 	replaced chan struct{}
@@ -122,8 +122,8 @@ func (l *Leases) Replica(id string) (_ Replica, found bool, _ error) {
 	return l.findReplica(selectReplicas+`WHERE id = ?`, id)
 }
 
-// Holder returns the member that has a resource's lock, or its oldest lease.
-func (l *Leases) Holder(resource string) (_ Replica, found bool, _ error) {
+// holder returns the member that has a resource's lock, or its oldest lease.
+func (l *Leases) holder(resource string) (_ Replica, found bool, _ error) {
 	return l.findReplica(
 		selectReplicas+`WHERE id = (SELECT owner FROM leases WHERE resource = ? ORDER BY leases.id LIMIT 1)`, resource)
 }

@@ -166,7 +166,7 @@ func (f *Folder) checkUnused(ctx context.Context, tx *Tx, from *Source) error {
 			return err
 		}
 		for _, table := range tables {
-			used, err := tx.Get([]any{new(int)}, `SELECT 1 FROM `+table.name+` LIMIT 1`)
+			used, err := Exists(tx, `SELECT 1 FROM `+table.name+` LIMIT 1`)
 			// A replica that was started and stopped may have left counters, which only follow the other tables.
 			if used && table.name != "counters" {
 				err = fault.New(fault.InvalidConfig, "the target holds other data (in its table %s), "+

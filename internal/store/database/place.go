@@ -16,18 +16,11 @@ import (
 const sharedBlobsName = "shared-blobs"
 
 // openBlobs opens the blob stores. first is as for connect.
-func (f *Folder) openBlobs(ctx context.Context, first *Folder) (err error) {
+func (f *Folder) openBlobs(ctx context.Context, first *Folder) error {
 	if first != nil {
 		f.cache = first.cache
-	} else if err := f.checkBlobsPlace(); err != nil {
+	} else if err := f.preparePlace(ctx); err != nil {
 		return err
-	} else if f.options.Blobs != nil {
-		if err := f.checkSharedPlace(ctx); err != nil {
-			return err
-		}
-		if f.cache, err = blob.OpenCache(filepath.Join(f.dir, cacheName), f.options.BlobCache); err != nil {
-			return err
-		}
 	}
 	if f.options.Blobs != nil {
 		f.ShareBlobs(f.options.Blobs, f.cache)
@@ -37,6 +30,18 @@ func (f *Folder) openBlobs(ctx context.Context, first *Folder) (err error) {
 		*store = blob.New(filepath.Join(f.dir, name), blobLeases{f.Leases, "blobs/" + name}, f.Collector)
 	}
 	return nil
+}
+
+// preparePlace checks that the blobs are where the options say, and opens the cache of shared ones.
+func (f *Folder) preparePlace(ctx context.Context) (err error) {
+	if err := f.checkBlobsPlace(); err != nil || f.options.Blobs == nil {
+		return err
+	}
+	if err := f.checkSharedPlace(ctx); err != nil {
+		return err
+	}
+	f.cache, err = blob.OpenCache(filepath.Join(f.dir, cacheName), f.options.BlobCache)
+	return err
 }
 
 // ShareBlobs makes the handle keep its blobs among objects, as Options.Blobs does.
@@ -56,7 +61,7 @@ func (f *Folder) checkBlobsPlace() error {
 	if f.Shared() || wereShared == (f.options.Blobs != nil) {
 		return nil
 	}
-	inUse, err := f.Records.Latest().Get([]any{new(int)}, `SELECT 1 FROM skills UNION ALL SELECT 1 FROM contents
+	inUse, err := Exists(f.Records.Latest(), `SELECT 1 FROM skills UNION ALL SELECT 1 FROM contents
 		UNION ALL SELECT 1 FROM workspace_entries UNION ALL SELECT 1 FROM environments`)
 	switch {
 	case err != nil:
@@ -89,7 +94,7 @@ func (f *Folder) checkSharedPlace(ctx context.Context) error {
 			if here, err := blob.HasMark(ctx, f.options.Blobs, mark); here || err != nil {
 				return err
 			}
-			inUse, err := tx.Get([]any{new(int)}, `SELECT 1 FROM objects WHERE store != 'marks' LIMIT 1`)
+			inUse, err := Exists(tx, `SELECT 1 FROM objects WHERE store != 'marks' LIMIT 1`)
 			replicas, replicasErr := f.Leases.Replicas()
 			if err = cmp.Or(err, replicasErr); err != nil {
 				return err

@@ -69,10 +69,10 @@ type postgres struct {
 
 	writers, scanners, lookups, leasers, beats *pgxpool.Pool
 	sockets                                    sockets
-	searching                                  turns
+	searching                                  mutex
 	// queues lets one write of each scope take a connection, so that a busy tenant cannot take them
 	// all. Scopes that share a queue only lose some concurrency.
-	queues [256]turns
+	queues [256]mutex
 
 	stopHeartbeat func()
 	close         func()
@@ -86,11 +86,11 @@ func openPostgres(ctx context.Context, options Options, instance string, schema 
 		return nil, err
 	}
 	p := &postgres{
-		schema: schema, instance: instance, searching: make(turns, 1), stopHeartbeat: func() {},
+		schema: schema, instance: instance, searching: newMutex(), stopHeartbeat: func() {},
 		expiry: cmp.Or(options.Expiry, defaultExpiry), log: cmp.Or(options.Log, zap.NewNop()),
 	}
 	for i := range p.queues {
-		p.queues[i] = make(turns, 1)
+		p.queues[i] = newMutex()
 	}
 	p.leases = newLeases(nil)
 	p.close = sync.OnceFunc(p.disconnect)
@@ -174,8 +174,8 @@ func (p *postgres) eachPool(visit func(*pgxpool.Pool)) {
 
 func (p *postgres) disconnect() {
 	// A server that does not answer must not hold up the daemon's stop.
-	impatient := time.AfterFunc(p.expiry/2, p.sockets.closeForGood)
-	defer impatient.Stop()
+	forceClose := time.AfterFunc(p.expiry/2, p.sockets.closeForGood)
+	defer forceClose.Stop()
 	p.stopHeartbeat()
 	p.eachPool((*pgxpool.Pool).Close)
 }
@@ -213,7 +213,7 @@ func classifyState(err error) error {
 	case code == "53100":
 		return fault.New(fault.DiskFull, "the database's disk is full: ask the operator to make room").Because(err)
 	case code == "XX001", code == "XX002":
-		return fault.New(fault.StoreCorrupt, "the daemon's database is damaged: restore a backup").Because(err)
+		return damaged(err)
 	case code == codeEvicted:
 		return fmt.Errorf("%w: %w", errTermOver(), err)
 	// A deadlock, a lack of resources, an operator's act, a lock's time-out, or a server that has become a standby.
@@ -222,59 +222,4 @@ func classifyState(err error) error {
 		return unavailable(err)
 	}
 	return fmt.Errorf("database: %w", err)
-}
-
-// sockets are those that are open to the server. Closing them ends every call that waits for it,
-// and spares the driver's wait for a farewell that will not come.
-type sockets struct {
-	mu     sync.Mutex
-	open   map[*socket]struct{}
-	closed bool
-}
-
-type socket struct {
-	net.Conn
-	among *sockets
-}
-
-func (s *sockets) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	keepAlive := net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 5}
-	conn, err := (&net.Dialer{Timeout: connectTimeout, KeepAliveConfig: keepAlive}).DialContext(ctx, network, address)
-	if err != nil {
-		return nil, err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return nil, errors.Join(net.ErrClosed, conn.Close())
-	}
-	if s.open == nil {
-		s.open = map[*socket]struct{}{}
-	}
-	opened := &socket{conn, s}
-	s.open[opened] = struct{}{}
-	return opened, nil
-}
-
-func (s *socket) Close() error {
-	s.among.mu.Lock()
-	delete(s.among.open, s)
-	s.among.mu.Unlock()
-	return s.Conn.Close()
-}
-
-func (s *sockets) closeAll() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for open := range s.open {
-		_ = open.Conn.Close()
-	}
-	clear(s.open)
-}
-
-func (s *sockets) closeForGood() {
-	s.mu.Lock()
-	s.closed = true
-	s.mu.Unlock()
-	s.closeAll()
 }

@@ -15,7 +15,7 @@ const statementsPerBatch = 1000
 
 // postgresConn runs statements on PostgreSQL, each in one round trip.
 type postgresConn struct {
-	ctx  context.Context //nolint:containedctx // It lasts for one call.
+	ctx  context.Context // It lasts for one call.
 	conn *pgx.Conn
 	// timeout bounds each round trip, unless it is zero.
 	timeout time.Duration

@@ -19,7 +19,7 @@ func (s schema) migratePostgres(conn *postgresConn) error {
 	migration.timeout = 0
 	migration.queue("BEGIN")
 	migration.queue("SELECT pg_advisory_xact_lock(?)", formatLock)
-	// While a change waits for a table, so do all who come after it.
+	// A schema change that waits for a table blocks every later query of it, so the wait is short.
 	migration.queue("SET LOCAL lock_timeout = '3s'")
 	err := migration.transact(func(tx *Tx) error {
 		if err := checkServer(tx); err != nil {

@@ -47,8 +47,8 @@ func (p *postgres) start(ctx context.Context) error {
 	return nil
 }
 
-// join begins a term, after evicting the handle's own last one or, at the start, that of its data folder's
-// last process. Unless the timer that it returns is reset, that ends the term.
+// join begins a term. It first evicts the handle's previous term or, at the start, the last process
+// that used the same data folder. The timer that it returns ends the term unless heartbeats reset it.
 func (p *postgres) join(conn *postgresConn) (lapse *time.Timer, err error) {
 	me := p.leases
 	me.advertising.Lock()
@@ -114,7 +114,7 @@ func (p *postgres) heartbeat(ctx context.Context, lapse *time.Timer) {
 			return err
 		})
 		if beat.Err() != nil {
-			// Packets vanish, and calls that wait for them should not wait on.
+			// The server is unreachable, so fail the calls that are waiting for it.
 			p.sockets.closeAll()
 		}
 		cancel()

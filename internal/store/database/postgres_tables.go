@@ -12,7 +12,7 @@ import (
 	"github.com/skilld/skilld/fault"
 )
 
-// outcomePoll is how often a commit whose answer was lost is asked after.
+// outcomePoll is how often the server is asked what became of a commit whose answer was lost.
 const outcomePoll = 100 * time.Millisecond
 
 // postgresTables is the engine for those tables in PostgreSQL that SQLite keeps in one database.
@@ -27,7 +27,7 @@ type postgresTables struct {
 	synced bool
 }
 
-// use is postgres.use for a member. A replica that is none fails at once.
+// use is postgres.use, but fails at once while this replica is not a member.
 func (t postgresTables) use(ctx context.Context, pool *pgxpool.Pool, work func(*postgresConn, *term) error) error {
 	current := t.server.leases.term.Load()
 	if err := current.check(); err != nil {
@@ -69,10 +69,10 @@ func (t postgresTables) Each(ctx context.Context, scan func(Rows) error, query s
 }
 
 func (t postgresTables) Search(ctx context.Context, scan func(Rows) error, query string, args ...any) error {
-	if err := t.server.searching.take(ctx); err != nil {
+	if err := t.server.searching.lock(ctx); err != nil {
 		return err
 	}
-	defer t.server.searching.giveBack()
+	defer t.server.searching.unlock()
 	return t.use(ctx, t.scanners, func(conn *postgresConn, _ *term) error {
 		conn.timeout = 0
 		// The best index depends on how common the values are, which a plan for all values cannot know.
@@ -108,10 +108,10 @@ func (t postgresTables) write(ctx context.Context, within scope, change func(*Tx
 	// Leases are also written during other writes, which might have the same queue.
 	if within != nothing && t.writers == t.server.writers {
 		queue := t.server.queues[crc32.ChecksumIEEE([]byte(t.name+string(within)))%uint32(len(t.server.queues))]
-		if err := queue.take(ctx); err != nil {
+		if err := queue.lock(ctx); err != nil {
 			return err
 		}
-		defer queue.giveBack()
+		defer queue.unlock()
 	}
 	var (
 		transaction string

@@ -34,7 +34,7 @@ type sqliteFile struct {
 	// look-up, which every call makes, never waits for a scan.
 	readers, lookups *sql.DB
 	lookupStatements statements
-	searching        turns
+	searching        mutex
 }
 
 func openSQLite(dir, name string, schema schema, onFull func(), pragmas ...string) (*DB, error) {
@@ -47,7 +47,7 @@ func openSQLite(dir, name string, schema schema, onFull func(), pragmas ...strin
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
-	db := &sqliteFile{name: name, path: path, searching: make(turns, 1)}
+	db := &sqliteFile{name: name, path: path, searching: newMutex()}
 	for _, pool := range []**sql.DB{&db.readers, &db.lookups} {
 		if *pool, err = connect(path, "query_only(ON)"); err != nil {
 			return nil, err
@@ -103,10 +103,10 @@ func (d *sqliteFile) Each(ctx context.Context, scan func(Rows) error, query stri
 
 // Search also empties the WAL, which a flood of searches would keep from ever being reused.
 func (d *sqliteFile) Search(ctx context.Context, scan func(Rows) error, query string, args ...any) error {
-	if err := d.searching.take(ctx); err != nil {
+	if err := d.searching.lock(ctx); err != nil {
 		return err
 	}
-	defer d.searching.giveBack()
+	defer d.searching.unlock()
 	if wal, err := os.Stat(d.path + "-wal"); err == nil && wal.Size() > maxWALBytes {
 		d.Scrub()
 	}
@@ -171,7 +171,7 @@ func classify(err error) error {
 	case primary == sqlite3.SQLITE_FULL, failure.Code() == sqlite3.SQLITE_IOERR_SHMSIZE:
 		return disk.Full(err)
 	case primary == sqlite3.SQLITE_CORRUPT, primary == sqlite3.SQLITE_NOTADB:
-		return fault.New(fault.StoreCorrupt, "the daemon's database is damaged: restore a backup").Because(err)
+		return damaged(err)
 	}
 	return fmt.Errorf("database: %w", err)
 }

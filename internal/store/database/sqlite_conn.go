@@ -9,7 +9,7 @@ import (
 
 // sqliteConn runs statements on SQLite.
 type sqliteConn struct {
-	ctx     context.Context //nolint:containedctx // It lasts for one call.
+	ctx     context.Context // It lasts for one call.
 	prepare func(ctx context.Context, query string) (*sql.Stmt, error)
 }
 

@@ -23,7 +23,7 @@ type writer struct {
 	conn       *sql.Conn
 	statements statements
 	// inUse is a lock on conn.
-	inUse turns
+	inUse mutex
 	// onFull is called when a write found no room.
 	onFull func()
 }
@@ -41,14 +41,14 @@ func openWriter(path string, onFull func(), pragmas ...string) (*writer, error) 
 		pool:       pool,
 		conn:       conn,
 		statements: statements{on: conn},
-		inUse:      make(turns, 1),
+		inUse:      newMutex(),
 		onFull:     onFull,
 	}, nil
 }
 
 func (w *writer) close() error {
 	w.inUse <- struct{}{}
-	defer w.inUse.giveBack()
+	defer w.inUse.unlock()
 	err := w.statements.close()
 	if closeErr := w.conn.Close(); !errors.Is(closeErr, sql.ErrConnDone) {
 		err = errors.Join(err, closeErr)
@@ -59,10 +59,10 @@ func (w *writer) close() error {
 // use waits for the connection and calls work with it. Outside a transaction, each statement
 // commits by itself.
 func (w *writer) use(ctx context.Context, work func(*Tx) error) error {
-	if err := w.inUse.take(ctx); err != nil {
+	if err := w.inUse.lock(ctx); err != nil {
 		return err
 	}
-	defer w.inUse.giveBack()
+	defer w.inUse.unlock()
 	err := classify(work(&Tx{&sqliteConn{context.Background(), w.statements.prepare}}))
 	if errors.Is(err, fault.DiskFull) {
 		w.onFull()

@@ -138,28 +138,38 @@ func (t table) copy(ctx context.Context, from, to *Tx) (rows int, err error) {
 
 // copySerial has the copy count on from where the original was, so that it gives out no deleted row's number again.
 func (t table) copySerial(from, to *Tx) error {
-	var highest, counted int64
-	_, err := from.Get([]any{&highest}, `SELECT coalesce(max(`+t.serial+`), 0) FROM `+t.name)
-	if err != nil {
+	var highest int64
+	if _, err := from.Get([]any{&highest}, `SELECT coalesce(max(`+t.serial+`), 0) FROM `+t.name); err != nil {
 		return err
 	}
-	// In SQLite only a table with AUTOINCREMENT remembers more than that.
-	const remembers = `SELECT 1 FROM sqlite_schema WHERE name = ? AND sql LIKE '%AUTOINCREMENT%'`
-	if sqlite := from.Dialect("yes", "") != ""; sqlite {
-		found, err := from.Get([]any{new(int)}, remembers, t.name)
-		if found {
-			_, err = from.Get([]any{&counted}, `SELECT seq FROM sqlite_sequence WHERE name = ?`, t.name)
-		}
-		if last := max(highest, counted); err == nil && last > 0 {
-			// With no such sequence this does nothing.
-			_, err = to.Exec(`SELECT setval(pg_get_serial_sequence(?, ?), ?)`, t.name, t.serial, last)
-		}
-		return err
+	if _, toSQLite := to.conn.(*sqliteConn); toSQLite {
+		return t.copySerialToSQLite(from, to, highest)
 	}
-	found, err := to.Get([]any{new(int)}, remembers, t.name)
+	return t.copySerialToPostgres(from, to, highest)
+}
+
+// hasAutoincrement finds a table of SQLite's that remembers the numbers of deleted rows.
+const hasAutoincrement = `SELECT 1 FROM sqlite_schema WHERE name = ? AND sql LIKE '%AUTOINCREMENT%'`
+
+func (t table) copySerialToPostgres(from, to *Tx, highest int64) error {
+	var counted int64
+	found, err := Exists(from, hasAutoincrement, t.name)
+	if found {
+		_, err = from.Get([]any{&counted}, `SELECT seq FROM sqlite_sequence WHERE name = ?`, t.name)
+	}
+	if last := max(highest, counted); err == nil && last > 0 {
+		// With no such sequence this does nothing.
+		_, err = to.Exec(`SELECT setval(pg_get_serial_sequence(?, ?), ?)`, t.name, t.serial, last)
+	}
+	return err
+}
+
+func (t table) copySerialToSQLite(from, to *Tx, highest int64) error {
+	found, err := Exists(to, hasAutoincrement, t.name)
 	if !found {
 		return err
 	}
+	var counted int64
 	_, err = from.Get([]any{&counted},
 		`SELECT coalesce(pg_sequence_last_value(pg_get_serial_sequence(?, ?)), 0)`, t.name, t.serial)
 	if err == nil {

@@ -136,6 +136,7 @@ func (s *Store) pruneDetails(ctx context.Context) error {
 
 // RemoveTenant removes all that is kept of a tenant's ended runs, but for their audit records.
 func (s *Store) RemoveTenant(ctx context.Context, tenant string) error {
+	// A negative age takes them all, also those of a replica whose clock is ahead.
 	err := s.forgetOlder(ctx, tenant, -time.Hour, forgetOldestRun)
 	for _, table := range []string{"transcripts", "needs"} {
 		if err == nil {

@@ -61,7 +61,7 @@ func (s *Store) isAtWork(run row, members map[string]bool) (atWork bool, err err
 	return atWork, err
 }
 
-// Settle records the ends that the database was not there for, and marks abandoned runs as
+// Settle records the runs that ended while the database was unavailable, and marks abandoned runs as
 // interrupted. Any number of replicas may do so at once.
 func (s *Store) Settle(ctx context.Context) error {
 	for run := range s.unsaved.Range {
@@ -71,7 +71,8 @@ func (s *Store) Settle(ctx context.Context) error {
 			}
 		}
 	}
-	// The runs of other members are most, and need not be read.
+	// On PostgreSQL this skips the runs of other members, which are most of them and are not abandoned.
+	// SQLite's replicas are in another database, so its condition is always true.
 	_, abandoned, err := s.selectNotEnded(ctx,
 		s.db.Dialect(`? != ''`, `owner NOT IN (SELECT id FROM replicas WHERE id != ?)`), s.leases.Owner)
 	for _, run := range abandoned {
@@ -155,7 +156,7 @@ func (s *Store) Cancel(ctx context.Context, filter audit.Filter, id string) (aud
 func (s *Store) cancelIfAsked(run row, cancel context.CancelCauseFunc) {
 	// After an error the next poll asks again.
 	const query = `SELECT 1 FROM runs WHERE serial = ? AND id = ? AND cancelled = 1`
-	asked, _ := s.db.Latest().Get([]any{new(int)}, query, run.serial, run.record.ID)
+	asked, _ := database.Exists(s.db.Latest(), query, run.serial, run.record.ID)
 	if asked {
 		cancel(cancelled(run.record.ID))
 	}

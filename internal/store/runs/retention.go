@@ -92,12 +92,8 @@ func forgetReply(tx *database.Tx, tenant string, run int64) error {
 // ids that are past their age. A request id lasts as long as an audit record may.
 func (s *Store) Prune(ctx context.Context) error {
 	var tenants []string
-	err := s.db.Each(ctx, func(rows database.Rows) error {
-		var tenant string
-		err := rows.Scan(&tenant)
-		tenants = append(tenants, tenant)
-		return err
-	}, `SELECT tenant FROM counters WHERE name = ? AND value > 0`, string(requestIDs))
+	err := s.db.Each(ctx, database.AppendTo(&tenants),
+		`SELECT tenant FROM counters WHERE name = ? AND value > 0`, string(requestIDs))
 	for _, tenant := range tenants {
 		err = errors.Join(err,
 			s.forgetOlder(ctx, tenant, replyLifetime, forgetOldestReply),

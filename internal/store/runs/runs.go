@@ -39,7 +39,7 @@ type Store struct {
 	log    *audit.Log
 	// cancels maps the id of each run that this handle owns to its context.CancelCauseFunc.
 	cancels sync.Map
-	// unsaved maps each *Run whose end the database was not there to record to a func() error that does.
+	// unsaved has each *Run that ended while the database was unavailable, with a func() error that records it.
 	unsaved sync.Map
 }
 

@@ -65,7 +65,7 @@ func (s *Store) cannotRekey(r row, why error) error {
 
 // purge removes the copies that rekey left in the file. It is repeated at each start until it has finished.
 func (s *Store) purge(ctx context.Context) error {
-	pending, err := s.db.Latest().Get([]any{new(int)}, `SELECT pending FROM secrets_to_purge`)
+	pending, err := database.Exists(s.db.Latest(), `SELECT pending FROM secrets_to_purge`)
 	if !pending {
 		return err
 	}

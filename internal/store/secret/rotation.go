@@ -41,7 +41,7 @@ func (s *Store) rotateIfAgreed(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// A replica that joins after this look reads the key in force after this commit.
+		// A replica that joins too late to be counted waits for this write, and so reads the new key in force.
 		agreed, err := s.rotation.leases.HeldByAll(keyResource(s.keys.Current))
 		switch pending = !agreed && inForce != "" && inForce != s.keys.Current.id; {
 		case err != nil:
@@ -65,7 +65,7 @@ func (s *Store) rotateIfAgreed(ctx context.Context) error {
 }
 
 // Rotate must be called from time to time on a shared store. It moves all secrets to the current key
-// once every replica has that, and reports whether this call found that done.
+// once every replica has that key. It reports true once: when it first sees the change complete.
 func (s *Store) Rotate(ctx context.Context) (rotated bool, err error) {
 	r := s.rotation
 	r.mu.Lock()

@@ -82,7 +82,7 @@ func (s *Store) CreateLink(
 	ctx context.Context, subject string, credentials Credentials,
 ) (code string, expires time.Time, err error) {
 	code, expires = rand.Text(), time.Now().Add(linkLifetime)
-	encoded, _ := json.Marshal(credentials) //nolint:gosec // It is encrypted before it is stored.
+	encoded, _ := json.Marshal(credentials) // It is encrypted before it is stored.
 	err = s.db.WriteFor(ctx, credentials.Tenant, func(tx *database.Tx) error {
 		return insert(tx, linkSecret(code), entry{credentials.Tenant, subject, encoded}, expires)
 	})
@@ -96,7 +96,7 @@ func (s *Store) CreateLink(
 func (s *Store) Redeem(ctx context.Context, code string) (Key, error) {
 	link, key := linkSecret(code), Key{Path: rand.Text(), Cookie: rand.Text()}
 	unknown := fault.New(fault.Unauthenticated, "this link has been used, or has expired: get a new one")
-	// Reading first keeps strangers' guesses from taking turns with the daemon's writes.
+	// The link is read outside a write, so that a flood of wrong guesses does not hold up the daemon's writes.
 	found, err := read(s.db.Latest(), link, unknown)
 	if err != nil {
 		return Key{}, err
@@ -120,7 +120,8 @@ func (s *Store) Find(key Key) (credentials Credentials, _ error) {
 	if err != nil {
 		return credentials, err
 	}
-	return credentials, json.Unmarshal(found.credentials, &credentials)
+	err = json.Unmarshal(found.credentials, &credentials)
+	return credentials, err
 }
 
 // End signs out.

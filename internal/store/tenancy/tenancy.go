@@ -21,8 +21,9 @@ const (
 	// maxWaiters bounds the changes that wait for one tenant's lock.
 	maxWaiters = 16
 
-	// writer is the owner for which the tables are written, and revision belongs to no tenant either.
-	writer                    = "/tenancy"
+	// writer is the owner that WriteFor is given for these tables, in place of a tenant.
+	writer = "/tenancy"
+	// revision counts the changes of all tenants together.
 	revision database.Counter = "tenancy_revision"
 )
 
@@ -41,7 +42,7 @@ type Tenant struct {
 	Name     string
 	State    State
 	Settings string
-	// Since parts its audit records from those of an earlier tenant of that name.
+	// Since separates its audit records from those of an earlier tenant of that name.
 	Since time.Time
 }
 
@@ -176,7 +177,7 @@ func (s *Store) Revoke(ctx context.Context, tenant string) error {
 // Holdings names the kinds of thing that are stored for a tenant's name, leaving out records and caches.
 func (s *Store) Holdings(tenant string) (kinds []string, err error) {
 	for _, table := range []string{"tokens", "secrets", "grants", "skills", "workspaces", "sessions"} {
-		found, err := s.db.Latest().Get([]any{new(int)}, `SELECT 1 FROM `+table+` WHERE tenant = ? LIMIT 1`, tenant)
+		found, err := database.Exists(s.db.Latest(), `SELECT 1 FROM `+table+` WHERE tenant = ? LIMIT 1`, tenant)
 		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", table, err)
 		}
