@@ -5,7 +5,7 @@
 //   - The forms of a skill's name (name.go), and where it came from (origin.go).
 //   - Where its files lie in a container: layout.go and spelling.go.
 //   - The text that a model receives: render.go.
-//   - Checks for authors (validate.go) and for reviewers (inspect.go, mentions.go).
+//   - Checks for authors (validate.go) and for reviewers (inspect.go, mentions.go, hidden.go).
 package skill
 
 import (
@@ -41,10 +41,8 @@ type Document struct {
 	// HiddenFromModel (disable-model-invocation, or its like in agents/openai.yaml) keeps it out
 	// of a model's catalog and search.
 	HiddenFromModel bool
-	// Fork (context: fork) asks the client for a subagent, which Agent and Model describe.
-	Fork  bool
-	Agent string
-	Model string
+	// Fork (context: fork) asks the client for a subagent.
+	Fork bool
 	// WhenToUse (when_to_use) extends the description.
 	WhenToUse string
 }
@@ -120,8 +118,6 @@ func parse(data []byte, folderName string) (*Document, *frontmatter, error) {
 		Internal:        isTrue(metadata["internal"]),
 		HiddenFromModel: isTrue(header.value("disable-model-invocation")),
 		Fork:            strings.EqualFold(header.text("context"), "fork"),
-		Agent:           header.text("agent"),
-		Model:           header.text("model"),
 		WhenToUse:       header.text("when_to_use"),
 	}
 	if doc.Name, err = chooseName(header, folderName); err != nil {

@@ -208,7 +208,7 @@ func TestOneBadValueCostsTheOthersNothing(t *testing.T) {
 
 func TestKeysOfOtherHosts(t *testing.T) {
 	doc := parse(t, withFrontmatter("name: a\ndescription: D.\ndisable-model-invocation: \"true\"\ncontext: fork\nagent: Explore\nmodel: small\nwhen-to-use:\n  - one\n  - two"))
-	if !doc.HiddenFromModel || !doc.Fork || doc.Agent != "Explore" || doc.Model != "small" || doc.Summary() != "D. one; two" {
+	if !doc.HiddenFromModel || !doc.Fork || doc.Frontmatter["agent"] != "Explore" || doc.Frontmatter["model"] != "small" || doc.Summary() != "D. one; two" {
 		t.Errorf("%+v", doc)
 	}
 	if doc := parse(t, withFrontmatter("name: a\ndisable-model-invocation: false\ncontext: inline")); doc.HiddenFromModel || doc.Fork || doc.Internal {

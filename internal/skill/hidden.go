@@ -113,3 +113,11 @@ func isNeeded(previous, r, next rune) bool {
 	// Arabic signs that span the digits after them.
 	return unicode.Is(unicode.Prepended_Concatenation_Mark, r) && !invisible(next)
 }
+
+// invisible reports whether a character has no glyph of its own.
+func invisible(r rune) bool {
+	if r <= unicode.MaxASCII {
+		return unicode.IsControl(r) && r != '\t' && r != '\n' && r != '\r'
+	}
+	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+}

@@ -104,11 +104,3 @@ func tidyName(name string) string {
 	}, name)
 	return strings.Join(strings.Fields(visible), " ")
 }
-
-// invisible reports whether a character has no glyph of its own.
-func invisible(r rune) bool {
-	if r <= unicode.MaxASCII {
-		return unicode.IsControl(r) && r != '\t' && r != '\n' && r != '\r'
-	}
-	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
-}

@@ -2,9 +2,9 @@
 // slots of every kind of work, the containers' memory, the budget for callers'
 // bytes, each tenant's share of all these, and the request rates.
 //
-// limits.go has the kinds of work and their slots, queue.go has how work enters and
-// leaves, and schedule.go decides what starts next. reserve.go counts sessions' containers, budget.go counts bytes and
-// calls, and rate.go counts requests. shared.go has the slots that replicas share.
+// limits.go has the kinds of work and their slots, queue.go has how work enters and leaves, and
+// schedule.go decides what starts next. reserve.go counts sessions' containers, budget.go counts
+// bytes and calls, and rate.go counts requests. shared.go has the slots that replicas share.
 package admission
 
 import (
@@ -45,9 +45,9 @@ type Queue struct {
 	capacity Capacity
 	limits   [kindCount]limits
 	tenants  map[string]*tenant
-	// shared means that there are several tenants, so that none may have everything.
-	shared bool
-	load   [kindCount]Load
+	// multiTenant means that there are several tenants, so that none may have everything.
+	multiTenant bool
+	load        [kindCount]Load
 	// waiting holds the tenants that have work of each kind waiting.
 	waiting [kindCount]map[*tenant]bool
 	// memory is the containers' in all, and reserved is the part that Reserve counts.
@@ -111,9 +111,9 @@ func (q *Queue) Configure(capacity Capacity, tenants []*policy.Tenant) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	before := q.tenants
-	q.capacity, q.limits, q.shared = capacity, limitsFor(capacity), len(tenants) > 1
+	q.capacity, q.limits, q.multiTenant = capacity, limitsFor(capacity), len(tenants) > 1
 	q.tenants = make(map[string]*tenant, len(tenants)+1)
-	// The shared set is no tenant, but the operator's work on it is admitted as one's.
+	// The operator's work on the shared skills is admitted as if their owner were a tenant.
 	for _, rules := range append([]*policy.Tenant{policy.NewTenant(policy.SharedOwner)}, tenants...) {
 		t := before[rules.Name]
 		if t == nil {

@@ -34,8 +34,9 @@ func (q *Queue) CouldReserve(tenant string, memory, released int64) bool {
 	return q.hasRoom(q.tenants[tenant], memory, released)
 }
 
+// hasRoom allows any size to a reservation that would be the only one.
 func (q *Queue) hasRoom(t *tenant, memory, released int64) bool {
 	within := func(reserved, limit int64) bool { return reserved == released || reserved-released+memory <= limit }
 	room := q.capacity.Memory / 2
-	return t != nil && within(q.reserved, room) && (!q.shared || within(t.reserved, shareOf(room)))
+	return t != nil && within(q.reserved, room) && (!q.multiTenant || within(t.reserved, shareOf(room)))
 }

@@ -72,7 +72,7 @@ func (q *Queue) byArrival(w *waiter) bool { return q.capacity.ByArrival && w.Kin
 // heldToShare reports whether the work must leave room for other tenants. A
 // tenant's own concurrency takes the place of the share for its runs.
 func (q *Queue) heldToShare(w *waiter) bool {
-	return q.shared && !q.byArrival(w) && (w.Kind != Run || w.tenant.rules.Concurrency == 0)
+	return q.multiTenant && !q.byArrival(w) && (w.Kind != Run || w.tenant.rules.Concurrency == 0)
 }
 
 // hasSlot reports whether both the host and the tenant have a slot free for the work.
@@ -90,7 +90,8 @@ func (q *Queue) hasSlot(w *waiter) bool {
 	return q.load[w.Kind].Running < limit.slots && w.usage().running < own
 }
 
-// fits reports whether the host has the memory for a container now.
+// fits reports whether the host has the memory for a container now. One of any size fits
+// while only sessions hold memory, since waiting would not free theirs.
 func (q *Queue) fits(w *waiter) bool {
 	return w.Memory <= max(q.capacity.Memory-q.memory, 0) || q.memory == q.reserved
 }

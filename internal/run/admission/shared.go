@@ -18,7 +18,7 @@ var ErrCrowded = errors.New("too many wait for a tenant's slots")
 func (q *Queue) ShareConcurrency(share Share) { q.share = share }
 
 // takeShared is the last step for a run whose tenant has a concurrency. The run has its slot on this
-// host by now, so no more of a tenant's runs wait here than it may run, and none waits in a circle.
+// host by now. That bounds how many wait here, and one order of the two waits rules out a deadlock.
 func (q *Queue) takeShared(ctx context.Context, w *waiter, until time.Time) (release func(), err error) {
 	q.mu.Lock()
 	rules := w.tenant.rules

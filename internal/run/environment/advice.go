@@ -115,7 +115,7 @@ func advise(request *Request, standing Standing, list *needs.List, resolved *Res
 		case request.Elsewhere != nil && request.Elsewhere(need.Need) != "": // it takes no grant
 		case named:
 			packages = append(packages, p)
-		case need.Kind != needs.PythonModule && need.Kind != needs.NodeModule && !need.Optional:
+		case !need.IsModule() && !need.Optional:
 			programs = append(programs, need.Name)
 		}
 	}

@@ -76,7 +76,7 @@ func (m *Manager) unpublished(e *entry) sandbox.Environment {
 	return environment
 }
 
-// openLayer takes a hold of its own, since a pool asks after the run has ended.
+// openLayer takes a hold of its own, since the pool may read a layer after its run has ended.
 func (m *Manager) openLayer(e *entry) (filetree.Tree, func(), error) {
 	m.mu.Lock()
 	if m.entries[e.key] != e && m.options.Leases == nil {

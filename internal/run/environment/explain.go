@@ -76,7 +76,7 @@ func (r *Resolved) whyMissing(need needs.Need) string {
 	if need.Kind == needs.PythonModule && slices.Contains(desktopModules, need.Name) {
 		return "it is a part of Python for desktops or for Windows, which a sandbox is not"
 	}
-	isProgram := need.Kind != needs.PythonModule && need.Kind != needs.NodeModule
+	isProgram := !need.IsModule()
 	if isProgram && slices.Contains(foreignPrograms, need.Name) {
 		return "it is a part of macOS or Windows, and a sandbox is Linux"
 	}

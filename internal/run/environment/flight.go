@@ -63,7 +63,7 @@ func (m *Manager) join(job *job, lines chan string) (*entry, *flight, error) {
 	}
 	build := &flight{waiters: map[chan string]struct{}{lines: {}}, done: make(chan struct{})}
 	m.flights[job.key] = build
-	m.workers.Go(func() { m.fly(job, build) })
+	m.workers.Go(func() { m.runFlight(job, build) })
 	return nil, build, nil
 }
 
@@ -76,7 +76,7 @@ func (m *Manager) leave(build *flight, lines chan string) {
 	}
 }
 
-func (m *Manager) fly(job *job, build *flight) {
+func (m *Manager) runFlight(job *job, build *flight) {
 	started := time.Now()
 	built, err := m.buildOnce(m.life, job, func(line string) { m.announce(build, line) })
 

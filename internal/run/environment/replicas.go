@@ -59,8 +59,8 @@ func (m *Manager) refresh(ctx context.Context) error {
 	return err
 }
 
-// merge makes the entries those that are recorded, and keeps the state of each that stays. It was
-// given the entries as they were before the records were read, and leaves alone those that came since.
+// merge brings the cache in line with the records, and keeps the holds on each entry that stays.
+// before is the cache as it was when the records were read: an entry that was added since is kept.
 func (m *Manager) merge(before, recorded map[filetree.Hash]*entry) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -85,8 +85,8 @@ func (e *entry) is(other *entry) bool {
 	return other != nil && e.created.UnixNano() == other.created.UnixNano()
 }
 
-// leaseHeld extends a hold on an entry to other replicas' collections, unless one has taken the
-// entry already. After an error the hold has ended.
+// leaseHeld keeps other replicas from collecting an entry that the caller holds. It fails with
+// errCollected if one has done so already. After any error the caller's hold has ended.
 func (m *Manager) leaseHeld(e *entry) (release func(), err error) {
 	endHold := m.releaser(e)
 	if m.options.Leases == nil || e.manifest.IsZero() {

@@ -89,6 +89,15 @@ func (r *requirements) packages(yield func(needs.Package, origin) bool) {
 	}
 }
 
+func (r *requirements) names(wanted needs.Package) bool {
+	for p := range r.packages {
+		if p == wanted {
+			return true
+		}
+	}
+	return false
+}
+
 func (r *requirements) provides(need needs.Need) bool {
 	for p := range r.packages {
 		if p.Provides(need) {

@@ -3,7 +3,6 @@ package environment
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -15,12 +14,8 @@ import (
 	"github.com/skilld/skilld/internal/sandbox"
 )
 
-const (
-	// maxPrepared bounds the environments that Prepare builds for one skill's scripts.
-	maxPrepared = 32
-	// failureLife is how long runs go without inferred packages before their build is tried again.
-	failureLife = time.Minute
-)
+// failureLife is how long runs go without inferred packages before their build is tried again.
+const failureLife = time.Minute
 
 // UserBase is where a run's own `pip install` and `npm install --global` put packages.
 const UserBase = sandbox.HomeDir + "/.local"
@@ -137,29 +132,20 @@ func (m *Manager) lookUp(ctx context.Context, request *Request) (*job, *entry, e
 	if held := m.find(job); held != nil || request.Own == nil {
 		return job, held, nil
 	}
-	// The caller's code often imports what came along with the skill's packages.
+	// The caller's code often imports only what the skill's own environment has already, which saves a build.
 	plain := *request
 	plain.Own = nil
-	skills, held, err := m.lookUp(ctx, &plain)
+	plainJob, held, err := m.lookUp(ctx, &plain)
 	if held == nil {
 		return job, nil, err
 	}
 	for p := range job.wanted.packages {
-		if !skills.wanted.names(p) && !isAmong(held.packages, p) {
+		if !plainJob.wanted.names(p) && !isAmong(held.packages, p) {
 			m.releaser(held)()
 			return job, nil, nil
 		}
 	}
-	return skills, held, nil
-}
-
-func (r *requirements) names(wanted needs.Package) bool {
-	for p := range r.packages {
-		if p == wanted {
-			return true
-		}
-	}
-	return false
+	return plainJob, held, nil
 }
 
 // Adds reports whether the environment was given the well-known package for a need.
@@ -204,55 +190,6 @@ func (m *Manager) noteFailure(job *job, err error) string {
 	defer m.mu.Unlock()
 	remember(m.failures, job.key, failure{why, time.Now()})
 	return why
-}
-
-// Prepare builds the environment of each of a skill's scripts ahead of need,
-// and returns their packages and warnings together. It tries again what an
-// earlier build left out.
-func (m *Manager) Prepare(ctx context.Context, request Request, progress Progress) (packages, warnings []string, err error) {
-	declared, err := m.declarationsOf(ctx, &request)
-	if err != nil {
-		return nil, nil, err
-	}
-	scripts := append([]string{""}, slices.Sorted(maps.Keys(declared.inline))...)
-	if len(scripts) > maxPrepared {
-		scripts = scripts[:maxPrepared]
-		warnings = append(warnings, "the skill has too many scripts with dependencies of their own to prepare them all: "+
-			"the rest are built when first run")
-	}
-	began := time.Now()
-	for _, request.Script = range scripts {
-		resolved, err := m.prepareOne(ctx, &request, began, progress)
-		if err != nil {
-			return nil, nil, err
-		}
-		packages, warnings = append(packages, resolved.Packages...), append(warnings, resolved.allWarnings()...)
-	}
-	return sortedSet(packages), sortedSet(warnings), nil
-}
-
-func (m *Manager) prepareOne(ctx context.Context, request *Request, began time.Time, progress Progress) (Resolved, error) {
-	job, held, err := m.lookUp(ctx, request)
-	if err != nil {
-		return Resolved{}, err
-	}
-	if held != nil && len(held.leftOut) > 0 && held.created.Before(began) {
-		m.releaser(held)()
-		if err := m.drop(ctx, held); err != nil {
-			return Resolved{}, err
-		}
-		held = nil
-	}
-	if held == nil && !job.wanted.empty() {
-		if held, err = m.buildFor(ctx, request, job, progress); err != nil {
-			return Resolved{}, err
-		}
-	}
-	if held != nil {
-		defer m.releaser(held)()
-	}
-	resolved := m.describe(held, job, request)
-	return resolved, m.tryOut(ctx, request.Tenant, resolved.Environment, request.Runtime)
 }
 
 // describe says how a run uses an entry's layer. A nil entry means the bare image.

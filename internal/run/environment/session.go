@@ -27,8 +27,8 @@ var (
 	}()
 )
 
-// InSession changes where a job looks for the packages, to suit a session's container that was
-// started with some environment. It returns what must then come over the stream.
+// InSession adapts r to a session's container, which may have been started with another skill's
+// packages. It points r's paths at where its own will be, and returns the layers to send over the stream.
 func (r *Resolved) InSession(started sandbox.Environment) (streamed []*sandbox.Dependencies) {
 	own, dir := r.Environment.Dependencies, sandbox.DependenciesDir
 	if own == nil {

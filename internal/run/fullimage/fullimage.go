@@ -39,10 +39,10 @@ type Options struct {
 	Log   *zap.Logger
 }
 
-// Provider sees to it that the image is there. It is safe for concurrent use.
+// Provider finds the image, or builds it. It is safe for concurrent use.
 type Provider struct {
 	options  Options
-	lifetime context.Context //nolint:containedctx // a build outlives the call that began it
+	lifetime context.Context // a build outlives the call that began it
 	end      context.CancelFunc
 	building sync.WaitGroup
 

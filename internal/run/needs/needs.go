@@ -90,10 +90,11 @@ func (l *List) Installable() []Need { return l.installable }
 // Interprets reports whether one of the rarer interpreters, such as pwsh, is the one that runs a script.
 func (l *List) Interprets(interpreter, file string) bool { return l.interpreters[file] == interpreter }
 
-// RunsTests reports whether a file starts pytest. With "" it asks of a list's command and files.
-func (l *List) RunsTests(file string) bool {
-	return slices.Contains(l.testers, file) || file == "" && len(l.testers) > 0
-}
+// RunsTests reports whether any of the code starts pytest.
+func (l *List) RunsTests() bool { return len(l.testers) > 0 }
+
+// FileRunsTests reports whether one file starts pytest.
+func (l *List) FileRunsTests(file string) bool { return slices.Contains(l.testers, file) }
 
 // PackageFor returns the package that the author or the table names for a need.
 func (l *List) PackageFor(need Need) (Package, bool) {
@@ -102,6 +103,9 @@ func (l *List) PackageFor(need Need) (Package, bool) {
 	}
 	return WellKnown(need)
 }
+
+// IsModule reports whether a need is imported, by Python or by Node.
+func (n Need) IsModule() bool { return n.Kind == PythonModule || n.Kind == NodeModule }
 
 // InDocument reports whether only documents mention a need.
 func (n Need) InDocument() bool { return isDocument(n.Path) }
@@ -119,7 +123,7 @@ type scanner struct {
 	// file is being read, and inDocument says that it is prose, which never runs.
 	file       string
 	inDocument bool
-	// setsPath means that the file sees to its own imports.
+	// setsPath means that the file changes sys.path, and so finds its own imports.
 	setsPath bool
 	// mentioned holds the packages of install lines outside the instructions.
 	mentioned []Package

@@ -55,7 +55,7 @@ func (p Package) Provides(need Need) bool {
 	case isKnown && p.Ecosystem == NPM:
 		// Instructions sometimes give a program's name for that of its package.
 		return known.Name() == name
-	case isKnown && known.Name() == name, name == need.Name && (need.Kind != PythonModule && need.Kind != NodeModule):
+	case isKnown && known.Name() == name, name == need.Name && !need.IsModule():
 		return true
 	case p.Ecosystem == NPM:
 		return need.Kind == NodeModule && name == need.Name

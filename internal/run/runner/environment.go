@@ -44,13 +44,13 @@ func (r *run) findEnvironment(ctx context.Context) error {
 		}
 	}
 	r.result.Limits = r.policy.Limits
-	environment, release, err := r.parts.Environments.Resolve(ctx, request, r.Progress)
+	resolved, release, err := r.parts.Environments.Resolve(ctx, request, r.Progress)
 	if err != nil {
 		return err
 	}
 	r.onEnd(release)
-	r.environment = environment
-	r.result.Notices = append(r.result.Notices, environment.Warnings...)
+	r.environment = resolved
+	r.result.Notices = append(r.result.Notices, resolved.Warnings...)
 	r.chooseRuntime(list)
 	return nil
 }

@@ -111,14 +111,11 @@ func (r *Runner) Diagnose(ctx context.Context, target Target) (environment.Diagn
 		return environment.Diagnosis{}, err
 	}
 	defer found.release()
-	stored, err := r.parts.Secrets.List(ctx, target.Tenant)
+	secrets, err := r.secretNames(ctx, target.Tenant)
 	if err != nil {
 		return environment.Diagnosis{}, err
 	}
-	given := environment.Standing{Origin: found.skill.Origin}
-	for _, secret := range stored {
-		given.Secrets = append(given.Secrets, secret.Name)
-	}
+	given := environment.Standing{Origin: found.skill.Origin, Secrets: secrets}
 	image, err := r.chooseImage(ctx, &found.request, false, nil)
 	if err != nil {
 		return environment.Diagnosis{}, err

@@ -45,8 +45,8 @@ func (r *run) describeCallersCode(ctx context.Context, request *environment.Requ
 	if err == nil {
 		err = r.dropInstalled(ctx, request.Own)
 	}
-	scriptRunsTests := request.Script != "" && list.RunsTests(request.Script)
-	request.RunsTests = scriptRunsTests || request.Own != nil && request.Own.RunsTests("")
+	scriptRunsTests := request.Script != "" && list.FileRunsTests(request.Script)
+	request.RunsTests = scriptRunsTests || request.Own != nil && request.Own.RunsTests()
 	if request.RunsTests && r.policy.PackageMode == policy.PackagesLive && openFolder() {
 		request.Project = *folder
 	}

@@ -2,14 +2,16 @@
 // policy and the environment, waits for a slot, hands the job to a container, and
 // commits and records the result. A script runs at most once.
 //
-// runner.go has those steps in order, from a Request to a Result (request.go).
-// They choose the command line (program.go, aliases.go), the image and packages
-// (image.go, environment.go, owncode.go), and the files (files.go, locked.go).
-// container.go hands the job to a container, and session.go fits it into a session's.
-// installers.go serves the pip and npm that a script starts. credentials.go opens the run's
-// way out, and uses.go records its credentials' uses. What comes back passes through
-// output.go, clip.go and secrets.go, and is explained in report.go and recorded in record.go
-// and details.go. examine.go and ahead.go take the first steps and run nothing.
+// runner.go has those steps in order, from a Request to a Result (request.go). The other files:
+//
+//   - The command line: program.go, aliases.go.
+//   - The image and packages: image.go, environment.go, owncode.go, installers.go.
+//   - The files: inputs.go, files.go, and locked*.go for a run with network or secrets.
+//   - The container: container.go, or session.go for a session's.
+//   - The network: credentials.go, and uses.go for the record of their uses.
+//   - What comes back: output.go, clip.go, secrets.go, and report.go for the notices.
+//   - The run's record: record.go, details.go, lacks.go.
+//   - Calls that take the first steps and run nothing: examine.go, ahead.go.
 package runner
 
 import (

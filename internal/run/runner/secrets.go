@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"errors"
 	"path"
 	"slices"
@@ -21,6 +22,15 @@ type secrets struct {
 	// pairs are NAME=value.
 	pairs []string
 	mask  *secret.Mask
+}
+
+// secretNames lists all the secrets that a tenant has set.
+func (r *Runner) secretNames(ctx context.Context, tenant string) (names []string, err error) {
+	stored, err := r.parts.Secrets.List(ctx, tenant)
+	for _, info := range stored {
+		names = append(names, info.Name)
+	}
+	return names, err
 }
 
 func (s secrets) values() (values []string) {

@@ -13,8 +13,8 @@ import (
 	"github.com/skilld/skilld/internal/store/workspace"
 )
 
-// streamUpTo is the size of packages that arrive over the stream sooner than a new container starts.
-// Larger ones are sent only to spare processes, since they take the session's memory.
+// streamUpTo is the size up to which packages arrive over the stream sooner than a new container starts.
+// Larger ones take the session's memory, so they are sent only if a new container would end its processes.
 const streamUpTo = 32 << 20
 
 // enterSession waits for the session's turn, and makes its workspace the run's.
@@ -44,7 +44,7 @@ func (r *run) enterSession(ctx context.Context, cancel context.CancelCauseFunc) 
 		r.turn = turn
 		return nil
 	}
-	// Whatever runs in a session can take over whatever else does.
+	// A session's processes can control each other, so a locked run must not be among them.
 	r.notice("this skill holds network or secrets, so it ran outside the session: " +
 		"it had the working folder, but not /tmp, HOME or the session's processes")
 	if !r.policy.AllowsSharedWorkspace() {
@@ -102,7 +102,7 @@ func (r *run) fitSession(ctx context.Context) error {
 	if r.turn == nil || r.turn.Container() == nil {
 		return nil
 	}
-	container, precious := r.turn.Container(), r.turn.HasProcesses()
+	container, hasProcesses := r.turn.Container(), r.turn.HasProcesses()
 	have, want := container.Spec(), SpecFor(r.environment.Environment, r.policy)
 	asked, resized := r.Limits, r.policy
 	askedForSize := asked.Memory != 0 || asked.Disk != 0 || asked.Pids != 0 || asked.CPUs != 0
@@ -111,7 +111,7 @@ func (r *run) fitSession(ctx context.Context) error {
 	case have.Image != want.Image || have.Runtime != want.Runtime:
 		change = "another image"
 	case have.Size == want.Size:
-	case !have.Holds(want.Size), askedForSize && !precious,
+	case !have.Holds(want.Size), askedForSize && !hasProcesses,
 		resized.Resize(have.Memory, have.Disk, have.Pids, have.CPUs) != nil:
 		change = "other limits"
 	}
@@ -120,7 +120,7 @@ func (r *run) fitSession(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if !fits || bytes > streamUpTo && !precious {
+		if !fits || bytes > streamUpTo && !hasProcesses {
 			change = "packages that the old one had no room for"
 		}
 	}

@@ -1,6 +1,7 @@
 // Package script owns the choice of what a run executes: which of a skill's
 // files are scripts, which one a name means, and the command line that starts
-// it. It also reads a failed run's stderr for what was missing.
+// it. It also reads a run's stderr for advice (advice.go), and finds the paths at
+// which scripts expect their skill to be installed (aliases.go).
 package script
 
 import (
