@@ -272,7 +272,8 @@ type Load struct{ Running, Waiting int }
 func (q *Queue) Stats() Stats {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	stats := Stats{Capacity: q.capacity, Load: q.load[Run], Memory: q.memory, Tenants: make(map[string]Load, len(q.tenants))}
+	stats := Stats{Capacity: q.capacity, Load: q.load[Run], Memory: q.memory}
+	stats.Tenants = make(map[string]Load, len(q.tenants))
 	for name, t := range q.tenants {
 		if name != policy.SharedOwner {
 			stats.Tenants[name] = Load{t.use[Run].running, t.use[Run].waiters.Len()}
@@ -282,5 +283,6 @@ func (q *Queue) Stats() Stats {
 }
 
 func unknownTenant(name string) error {
-	return fault.New(fault.TenantNotFound, "tenant %.80q is not in the configuration: ask the operator to declare it", name)
+	return fault.New(fault.TenantNotFound,
+		"tenant %.80q is not in the configuration: ask the operator to declare it", name)
 }

@@ -86,8 +86,14 @@ type advisedGrant struct {
 	} `yaml:",omitempty"`
 }
 
+func (g *advisedGrant) empty() bool {
+	return len(g.Network)+len(g.Secrets)+len(g.Env)+len(g.Packages.Python)+len(g.Packages.NPM) == 0
+}
+
 // advise writes the configuration that would provide what is missing.
-func advise(request *Request, standing Standing, list *needs.List, resolved *Resolved, missing []Missing) (string, error) {
+func advise(
+	request *Request, standing Standing, list *needs.List, resolved *Resolved, missing []Missing,
+) (string, error) {
 	if len(missing) == 0 {
 		return "", nil
 	}
@@ -136,7 +142,7 @@ func advise(request *Request, standing Standing, list *needs.List, resolved *Res
 	}
 
 	document := map[string]any{}
-	if len(programs)+len(grant.Network)+len(grant.Secrets)+len(grant.Env)+len(grant.Packages.Python)+len(grant.Packages.NPM) > 0 {
+	if len(programs) > 0 || !grant.empty() {
 		// A grant for a source holds for its default branch, and one for a digest whatever the ref.
 		if origin := standing.Origin; origin.Source != "" && origin.Ref == "" {
 			grant.Source, grant.Skill = origin.Source, cmp.Or(origin.Path, ".")
@@ -156,7 +162,8 @@ func advise(request *Request, standing Standing, list *needs.List, resolved *Res
 		}
 	}
 	if len(programs) > 0 {
-		fmt.Fprintf(&text, "        # image: an image of your own that also has %s\n", strings.Join(sortedSet(programs), ", "))
+		fmt.Fprintf(&text, "        # image: an image of your own that also has %s\n",
+			strings.Join(sortedSet(programs), ", "))
 	}
 	if len(grant.Credentials) > 0 {
 		text.WriteString("# Keep only the hosts that each credential belongs to, and add header if it is not sent " +

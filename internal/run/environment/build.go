@@ -81,8 +81,9 @@ func (m *Manager) buildLayer(ctx context.Context, job *job, batch *blob.Batch, b
 	for _, kind := range job.ecosystems() {
 		m.options.View.Locate(ctx, job.tenant, kind.name)
 	}
+	work := admission.Work{Tenant: job.tenant, Kind: admission.Build, Memory: job.settings.Memory}
 	waiting := time.AfterFunc(silentWait, func() { say("waiting for other dependency builds") })
-	release, err := m.options.Admit(ctx, admission.Work{Tenant: job.tenant, Kind: admission.Build, Memory: job.settings.Memory})
+	release, err := m.options.Admit(ctx, work)
 	waiting.Stop()
 	if err != nil {
 		return err
@@ -212,7 +213,8 @@ func (w *layerWriter) visitor(owns func(name string) bool) filetree.Visit {
 		}
 		w.bytes += entry.Size
 		if err := w.limits.Check(len(w.entries)+1, w.bytes); err != nil {
-			return fault.New(fault.BuildFailed, "the skill's dependencies are too large (%v): put them in an image instead", err)
+			return fault.New(fault.BuildFailed,
+				"the skill's dependencies are too large (%v): put them in an image instead", err)
 		}
 		// The layer belongs to root, and the script's user must be able to read it.
 		switch {

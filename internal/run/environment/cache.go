@@ -115,10 +115,12 @@ func (m *Manager) load(ctx context.Context) error {
 			key, manifest, packages, left []byte
 			created, used                 int64
 		)
-		if err := rows.Scan(&key, &e.tenant, &e.image, &manifest, &e.bytes, &packages, &left, &created, &used); err != nil {
+		err := rows.Scan(&key, &e.tenant, &e.image, &manifest, &e.bytes, &packages, &left, &created, &used)
+		if err != nil {
 			return err
 		}
-		err := errors.Join(e.key.UnmarshalText(key), json.Unmarshal(packages, &e.packages), json.Unmarshal(left, &e.leftOut))
+		err = errors.Join(e.key.UnmarshalText(key),
+			json.Unmarshal(packages, &e.packages), json.Unmarshal(left, &e.leftOut))
 		if len(manifest) > 0 {
 			err = errors.Join(err, e.manifest.UnmarshalText(manifest))
 		}

@@ -89,7 +89,7 @@ func (r *reader) readFolder(dir string) {
 // uses reports whether the skill's code imports or calls what a package provides.
 func (r *reader) uses(ecosystem needs.Ecosystem, name string) bool {
 	p := needs.Package{Ecosystem: ecosystem, Requirement: name}
-	return slices.ContainsFunc(r.needs.Needs, func(need needs.Need) bool { return !need.InDocument() && p.Provides(need) })
+	return r.needs.CodeUses(p)
 }
 
 // companionFolders returns the folders outside the skill that have declarations,
@@ -119,7 +119,9 @@ func declaringFolders(scripts []string) []string {
 			folders[dir] = true
 		}
 	}
-	return slices.SortedFunc(maps.Keys(folders), func(a, b string) int { return cmp.Or(depth(a)-depth(b), cmp.Compare(a, b)) })
+	return slices.SortedFunc(maps.Keys(folders), func(a, b string) int {
+		return cmp.Or(depth(a)-depth(b), cmp.Compare(a, b))
+	})
 }
 
 // text returns a file's text, and reports whether the skill has the file.

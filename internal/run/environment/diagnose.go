@@ -109,7 +109,9 @@ var neverFetched = regexp.MustCompile(`(^|\.)(example\.(com|org|net)|w3\.org|pur
 
 // ungrantedHosts returns the hosts in a skill's code that its runs cannot
 // reach. Each is named by the rule that would allow it.
-func ungrantedHosts(tree filetree.Tree, report skill.Report, granted *policy.Effective) (missing []needs.Need, err error) {
+func ungrantedHosts(
+	tree filetree.Tree, report skill.Report, granted *policy.Effective,
+) (missing []needs.Need, err error) {
 	texts := map[string]string{}
 	for _, mention := range report.Hosts {
 		host, _, _ := strings.Cut(mention.Name, ":")

@@ -23,7 +23,8 @@ type leftOut struct {
 
 func (l leftOut) String() string {
 	if l.Instead != "" {
-		return fmt.Sprintf("the package %s could not be installed as asked (%s), so the skill has %s", l.Name, l.Why, l.Instead)
+		return fmt.Sprintf("the package %s could not be installed as asked (%s), so the skill has %s",
+			l.Name, l.Why, l.Instead)
 	}
 	return fmt.Sprintf("the package %s is left out: %s", l.Name, l.Why)
 }
@@ -68,7 +69,8 @@ func (r *Resolved) whyMissing(need needs.Need) string {
 	}
 	if parent, isPart := need.Parent(); isPart {
 		return fmt.Sprintf("%q is here, and has no such part; if another version of its package has, "+
-			"name that version in the skill's requirements.txt, or have the operator do so in the skill's grant", parent.Name)
+			"name that version in the skill's requirements.txt, or have the operator do so in the skill's grant",
+			parent.Name)
 	}
 	if since, ok := newerNode[need.Name]; ok {
 		return "it needs Node " + since + " or later: " + otherImage
@@ -95,7 +97,8 @@ func (r *Resolved) whyMissing(need needs.Need) string {
 	if known {
 		lead, name = "", p.Requirement
 	}
-	declare := fmt.Sprintf("list %s in the skill's %s, or have the operator add it to %s in the skill's grant", name, file, key)
+	declare := fmt.Sprintf("list %s in the skill's %s, or have the operator add it to %s in the skill's grant",
+		name, file, key)
 	switch {
 	case r.granted.PackageMode == policy.PackagesNone:
 		return r.granted.NotLive + ", so runs get only what the image has"

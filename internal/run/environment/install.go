@@ -33,7 +33,9 @@ type outcome struct {
 }
 
 // install runs one ecosystem's installer, and passes the files that it leaves to store.
-func (m *Manager) install(ctx context.Context, job *job, kind *ecosystem, store filetree.Visit, say Progress) ([]leftOut, error) {
+func (m *Manager) install(
+	ctx context.Context, job *job, kind *ecosystem, store filetree.Visit, say Progress,
+) ([]leftOut, error) {
 	running, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	gateway := m.options.Gateway()

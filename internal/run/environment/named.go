@@ -17,7 +17,7 @@ func Packages(ctx context.Context, tree filetree.Tree) ([]string, error) {
 	}
 	packages := slices.Clone(declared.needs.Instructed)
 	for _, requirement := range slices.Concat(declared.python, declared.allInline) {
-		packages = append(packages, needs.Package{Ecosystem: needs.Python, Requirement: requirement.Name + requirement.Rest})
+		packages = append(packages, requirement.asPackage())
 	}
 	for name, requirement := range declared.npm {
 		packages = append(packages, needs.Package{Ecosystem: needs.NPM, Requirement: name + "@" + requirement.Versions})

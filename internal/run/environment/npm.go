@@ -89,7 +89,8 @@ func (r *reader) readPackageJSON(dir string) {
 		// In a repository, "*" is how one workspace names another. A stranger may hold that name in the registry.
 		case r.onlyUsed && all[pkg] == "*":
 		case !fromRegistry(pkg, all[pkg]):
-			r.warn("%s: %.100q is left out: %s", name, pkg+"@"+urlPassword.ReplaceAllString(all[pkg], "://"), notFromIndex)
+			r.warn("%s: %.100q is left out: %s",
+				name, pkg+"@"+urlPassword.ReplaceAllString(all[pkg], "://"), notFromIndex)
 		case repeated && earlier.Versions != all[pkg]:
 			r.warn("%s: %.100q is left out: another package.json of the skill asks for %.100q",
 				name, pkg+"@"+all[pkg], earlier.Versions)

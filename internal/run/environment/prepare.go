@@ -13,7 +13,9 @@ const maxPrepared = 32
 // Prepare builds the environment of each of a skill's scripts ahead of need,
 // and returns their packages and warnings together. It tries again what an
 // earlier build left out.
-func (m *Manager) Prepare(ctx context.Context, request Request, progress Progress) (packages, warnings []string, err error) {
+func (m *Manager) Prepare(
+	ctx context.Context, request Request, progress Progress,
+) (packages, warnings []string, err error) {
 	declared, err := m.declarationsOf(ctx, &request)
 	if err != nil {
 		return nil, nil, err
@@ -35,7 +37,9 @@ func (m *Manager) Prepare(ctx context.Context, request Request, progress Progres
 	return sortedSet(packages), sortedSet(warnings), nil
 }
 
-func (m *Manager) prepareOne(ctx context.Context, request *Request, began time.Time, progress Progress) (Resolved, error) {
+func (m *Manager) prepareOne(
+	ctx context.Context, request *Request, began time.Time, progress Progress,
+) (Resolved, error) {
 	job, held, err := m.lookUp(ctx, request)
 	if err != nil {
 		return Resolved{}, err

@@ -59,6 +59,10 @@ func parsePython(text string) (pythonRequirement, bool) {
 	}, true
 }
 
+func (p pythonRequirement) asPackage() needs.Package {
+	return needs.Package{Ecosystem: needs.Python, Requirement: p.Name + p.Rest}
+}
+
 func (p pythonRequirement) sameName(other pythonRequirement) bool { return p.Name == other.Name }
 
 // split returns the extras and the versions, without the marker.
@@ -216,7 +220,8 @@ func (r *reader) usedLines(extras, groups map[string][]any) (lines []any) {
 			for _, entry := range lists[name] {
 				line, _ := entry.(string)
 				p := needs.Package{Ecosystem: needs.Python, Requirement: line}
-				if slices.ContainsFunc(r.needs.Needs, func(need needs.Need) bool { return !need.Optional && p.Provides(need) }) {
+				requires := func(need needs.Need) bool { return !need.Optional && p.Provides(need) }
+				if slices.ContainsFunc(r.needs.Needs, requires) {
 					lines = append(lines, line)
 				}
 			}

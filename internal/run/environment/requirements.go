@@ -111,7 +111,7 @@ func (r *requirements) provides(need needs.Need) bool {
 func (r *requirements) inferred() (packages []needs.Package) {
 	for _, requirement := range r.Python {
 		if requirement.Origin == inferred {
-			packages = append(packages, needs.Package{Ecosystem: needs.Python, Requirement: requirement.Name + requirement.Rest})
+			packages = append(packages, requirement.asPackage())
 		}
 	}
 	for name, requirement := range r.NPM {

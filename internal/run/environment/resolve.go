@@ -206,7 +206,8 @@ func (m *Manager) describe(held *entry, job *job, request *Request) Resolved {
 	if held == nil {
 		return resolved
 	}
-	resolved.Environment, resolved.Packages, resolved.leftOut = m.environment(held, job.image), held.packages, held.leftOut
+	resolved.Environment = m.environment(held, job.image)
+	resolved.Packages, resolved.leftOut = held.packages, held.leftOut
 	for _, left := range held.leftOut {
 		// What was only inferred is named when a run misses it.
 		if !left.Inferred && len(resolved.Warnings) < 2*maxWarnings {
@@ -221,7 +222,8 @@ func (m *Manager) describe(held *entry, job *job, request *Request) Resolved {
 		minor := job.has.python[:max(strings.LastIndexByte(job.has.python, '.'), 0)]
 		resolved.Env = append(resolved.Env, "PYTHONUSERBASE="+UserBase)
 		resolved.Links = []sandbox.Link{{
-			Path: UserBase + "/lib/python" + minor + "/site-packages/skilld.pth", Target: sandbox.DependenciesDir + "/skilld.pth",
+			Path:   UserBase + "/lib/python" + minor + "/site-packages/skilld.pth",
+			Target: sandbox.DependenciesDir + "/skilld.pth",
 		}}
 		resolved.PythonPath = []string{sandbox.DependenciesDir + "/python"}
 		resolved.PathPrefix = append(resolved.PathPrefix, sandbox.DependenciesDir+"/bin")

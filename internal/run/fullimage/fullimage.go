@@ -114,7 +114,8 @@ func (p *Provider) Ensure(ctx context.Context, reason string, progress func(line
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-ticker.C:
-			progress(fmt.Sprintf("%s, after %s: %.200s", p.Name(), time.Since(b.began).Round(time.Second), b.lastLines(1)))
+			progress(fmt.Sprintf("%s, after %s: %.200s",
+				p.Name(), time.Since(b.began).Round(time.Second), b.lastLines(1)))
 		}
 	}
 }

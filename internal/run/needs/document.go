@@ -119,7 +119,8 @@ func readOperands(ecosystem Ecosystem, words []string) (packages []Package) {
 		if !pattern.MatchString(word) || proseWord.MatchString(word) {
 			break
 		}
-		if p := (Package{ecosystem, word}); p.isWellKnown() || !notAName.MatchString(p.Name()) && !notAName.MatchString(word) {
+		p := Package{ecosystem, word}
+		if p.isWellKnown() || !notAName.MatchString(p.Name()) && !notAName.MatchString(word) {
 			packages = append(packages, p)
 		}
 		if last := words[i][len(words[i])-1]; strings.IndexByte(".,):", last) >= 0 {

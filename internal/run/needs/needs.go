@@ -96,6 +96,11 @@ func (l *List) RunsTests() bool { return len(l.testers) > 0 }
 // FileRunsTests reports whether one file starts pytest.
 func (l *List) FileRunsTests(file string) bool { return slices.Contains(l.testers, file) }
 
+// CodeUses reports whether code, and not only a document, imports or calls what a package provides.
+func (l *List) CodeUses(p Package) bool {
+	return slices.ContainsFunc(l.Needs, func(need Need) bool { return !need.InDocument() && p.Provides(need) })
+}
+
 // PackageFor returns the package that the author or the table names for a need.
 func (l *List) PackageFor(need Need) (Package, bool) {
 	if i := slices.IndexFunc(l.Instructed, func(p Package) bool { return p.Provides(need) }); i >= 0 {
@@ -108,7 +113,7 @@ func (l *List) PackageFor(need Need) (Package, bool) {
 func (n Need) IsModule() bool { return n.Kind == PythonModule || n.Kind == NodeModule }
 
 // InDocument reports whether only documents mention a need.
-func (n Need) InDocument() bool { return isDocument(n.Path) }
+func (n Need) InDocument() bool { return strings.EqualFold(path.Ext(n.Path), ".md") }
 
 // InReference reports whether only documents other than the instructions mention a need.
 func (n Need) InReference() bool { return n.InDocument() && !skill.IsFile(n.Path) }
@@ -255,7 +260,7 @@ func (s *scanner) finish() *List {
 	s.Needs = slices.DeleteFunc(s.Needs, func(need Need) bool { return need.Kind == Program && s.programs[need.Name] })
 	// Reference pages and error messages name many packages. Those count that the code uses.
 	for _, mentioned := range s.mentioned {
-		if slices.ContainsFunc(s.Needs, func(need Need) bool { return !isDocument(need.Path) && mentioned.Provides(need) }) {
+		if s.CodeUses(mentioned) {
 			s.instruct(mentioned)
 		}
 	}
@@ -267,8 +272,6 @@ func (s *scanner) finish() *List {
 	list := s.List // a copy, so that the scanner's tables can go
 	return &list
 }
-
-func isDocument(name string) bool { return strings.EqualFold(path.Ext(name), ".md") }
 
 var (
 	testFile      = regexp.MustCompile(`(^|/)(test_[^/]*|conftest)\.py$|[._](test|spec)\.\w+$|(^|/)__tests__/`)

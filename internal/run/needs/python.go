@@ -79,7 +79,10 @@ func (s *scanner) scanPython(text string, optional bool) {
 func (s *scanner) addListHead(word string) {
 	if _, known := WellKnown(Need{Kind: Program, Name: word}); known {
 		s.add(Program, word, true)
-	} else if !s.inDocument && len(s.ListHeads) < MaxNeeds && plainName.MatchString(word) && !slices.Contains(s.ListHeads, word) {
+		return
+	}
+	isCandidate := !s.inDocument && plainName.MatchString(word)
+	if isCandidate && len(s.ListHeads) < MaxNeeds && !slices.Contains(s.ListHeads, word) {
 		s.ListHeads = append(s.ListHeads, strings.Clone(word))
 	}
 }

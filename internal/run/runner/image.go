@@ -109,7 +109,8 @@ func (r *run) explainMissing(ctx context.Context, need needs.Need) {
 	if r.image.unneeded && need.Kind == needs.Program && fullimage.Provides(need) {
 		r.runner.missedPrograms.Add(tenantVersion{r.tenant.Name, r.skill.Digest}, need.Name)
 		missedTopic.Survey(ctx, r.parts.Replicas, missed{r.tenant.Name, r.skill.Digest, need.Name})
-		r.notice("program %q is only in the full image, which the skill's runs ask for from now on: run it again", need.Name)
+		r.notice("program %q is only in the full image, which the skill's runs ask for from now on: run it again",
+			need.Name)
 		return
 	}
 	r.notice("%s", r.environment.Explain(need))

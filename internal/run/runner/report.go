@@ -65,7 +65,8 @@ func (r *run) report(ctx context.Context, ended sandbox.Result, lastStdout, last
 	}
 	if result.Stdout.Truncated || result.Stderr.Truncated {
 		hit(sandbox.LimitOutput,
-			"the middle of the output was left out at the limit of %s: have the script write a file instead", size(limits.Output))
+			"the middle of the output was left out at the limit of %s: have the script write a file instead",
+			size(limits.Output))
 	}
 	if ended.ChangesLost {
 		result.Changed = nil

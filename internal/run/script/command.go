@@ -104,7 +104,8 @@ var moduleName = regexp.MustCompile(`^[\pL_][\pL\pN_-]*(\.[\pL\pN_-]+)*$`)
 func Module(tree filetree.Tree, name string, args []string) ([]string, error) {
 	dotted := strings.ReplaceAll(strings.TrimSuffix(path.Clean(name), ".py"), "/", ".")
 	if !moduleName.MatchString(dotted) {
-		return nil, fault.New(fault.InvalidArgument, "%.200q is not a Python module's name: write it as in scripts.report", name)
+		return nil, fault.New(fault.InvalidArgument,
+			"%.200q is not a Python module's name: write it as in scripts.report", name)
 	}
 	for _, module := range []string{dotted, "scripts." + dotted} {
 		base := strings.ReplaceAll(module, ".", "/")
@@ -124,7 +125,8 @@ func Module(tree filetree.Tree, name string, args []string) ([]string, error) {
 	if len(modules) == 0 {
 		return nil, fault.New(fault.ScriptNotFound, "the skill has no Python modules: name one of its scripts instead")
 	}
-	return nil, fault.New(fault.ScriptNotFound, "the skill has no runnable module %q: choose from %s", dotted, quoted(modules))
+	return nil, fault.New(fault.ScriptNotFound,
+		"the skill has no runnable module %q: choose from %s", dotted, quoted(modules))
 }
 
 // Runnable returns a run's copy of a skill, in which scripts can also start and

@@ -101,7 +101,8 @@ func Resolve(tree filetree.Tree, name string) (string, error) {
 	case len(matches) > 1:
 		return "", fault.New(fault.ChoiceNeeded, "%q fits several scripts: name one of %s", wanted, quoted(matches))
 	case len(scripts) == 0:
-		return "", fault.New(fault.ScriptNotFound, "%s, and has no scripts at all: load it and follow its instructions", problem)
+		return "", fault.New(fault.ScriptNotFound,
+			"%s, and has no scripts at all: load it and follow its instructions", problem)
 	default:
 		return "", fault.New(fault.ScriptNotFound, "%s: choose from %s", problem, quoted(scripts))
 	}

@@ -59,7 +59,8 @@ func (f *Follower) Next(ctx context.Context, inProgress []Record) (records []Rec
 		args = append(args, f.snapshot, f.snapshot)
 	}
 	// One more row has the snapshot of this very query.
-	query := `SELECT time, '' FROM records` + where + f.log.db.Dialect(``, ` UNION ALL SELECT 0, pg_current_snapshot()::text`)
+	query := `SELECT time, '' FROM records` + where +
+		f.log.db.Dialect(``, ` UNION ALL SELECT 0, pg_current_snapshot()::text`)
 	err = f.log.db.Search(ctx, func(rows database.Rows) error {
 		var (
 			key  int64

@@ -151,7 +151,8 @@ func (f *Folder) prepare(dir string, schema schema) error {
 // has its own connections and leases. Close it before the first.
 func (f *Folder) NewHandle() (*Folder, error) {
 	other := &Folder{
-		Instance: f.Instance, TempDir: f.TempDir, Format: f.Format, Collector: f.Collector, dir: f.dir, options: f.options,
+		Instance: f.Instance, TempDir: f.TempDir, Format: f.Format, Collector: f.Collector,
+		dir: f.dir, options: f.options,
 	}
 	if err := other.connect(context.Background(), f, embeddedSchema()); err != nil {
 		return nil, errors.Join(err, other.Close())

@@ -120,7 +120,8 @@ func (t postgresTables) write(ctx context.Context, within scope, change func(*Tx
 	err := t.use(ctx, t.writers, func(conn *postgresConn, current *term) error {
 		conn.queue("BEGIN")
 		t.beginWrite(conn, current, within)
-		conn.queue("SELECT pg_current_xact_id()::text").QueryRow(func(row pgx.Row) error { return row.Scan(&transaction) })
+		conn.queue("SELECT pg_current_xact_id()::text").
+			QueryRow(func(row pgx.Row) error { return row.Scan(&transaction) })
 		if err := conn.transact(change); err != nil {
 			return err
 		}
