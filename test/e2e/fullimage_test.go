@@ -71,6 +71,15 @@ func TestTheFullImageIsBuiltForTheLocalUsersFirstNeed(t *testing.T) {
 	}
 }
 
+func TestALibraryThatASessionInstalledStillGetsTheFullImage(t *testing.T) {
+	options, _ := smallFullImage(t, "")
+	d := daemontest.Start(t, options)
+	// The library uno starts a program of the full image. No index is asked for it.
+	prints(t, d.Client, command("s", `site=$(python3 -m site --user-site); mkdir -p "$site"
+		echo 'import os; os.system("pandoc wrapped")' > "$site/uno.py"`), "")
+	prints(t, d.Client, command("s", "python3 -c 'import uno'"), "wrapped\n")
+}
+
 func TestASkillStillRunsWhenTheFullImageCannotBeBuilt(t *testing.T) {
 	d := daemontest.Start(t, daemontest.Options{
 		FullImage:      "skilld-test-full:absent",

@@ -42,9 +42,6 @@ func (r *run) describeCallersCode(ctx context.Context, request *environment.Requ
 			return text, err == nil
 		})
 	}
-	if err == nil {
-		err = r.dropInstalled(ctx, request.Own)
-	}
 	scriptRunsTests := request.Script != "" && list.FileRunsTests(request.Script)
 	request.RunsTests = scriptRunsTests || request.Own != nil && request.Own.RunsTests()
 	if request.RunsTests && r.policy.PackageMode == policy.PackagesLive && openFolder() {

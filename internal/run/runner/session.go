@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/skilld/skilld/internal/run/environment"
-	"github.com/skilld/skilld/internal/run/needs"
 	"github.com/skilld/skilld/internal/run/session"
 	"github.com/skilld/skilld/internal/sandbox"
 	"github.com/skilld/skilld/internal/store/workspace"
@@ -73,27 +71,6 @@ func (r *run) prefersFullImage() bool {
 			return isShell || !strings.Contains(match, "&")
 		})
 	})
-}
-
-// dropInstalled takes out of the caller's needs the Python modules that the session has installed itself.
-func (r *run) dropInstalled(ctx context.Context, own *needs.List) error {
-	isModule := func(need needs.Need) bool { return need.Kind == needs.PythonModule }
-	if r.turn == nil || own == nil || !slices.ContainsFunc(own.Needs, isModule) {
-		return nil
-	}
-	files, err := r.turn.Files(ctx)
-	if err != nil {
-		return err
-	}
-	defer files.Release()
-	installed := map[string]bool{}
-	for _, entry := range files.Tree.Manifest.Under(environment.UserBase[1:] + "/lib") {
-		if _, name, ok := strings.Cut(entry.Path, "/site-packages/"); ok && !strings.Contains(name, "/") {
-			installed[strings.TrimSuffix(name, ".py")] = true
-		}
-	}
-	own.Needs = slices.DeleteFunc(own.Needs, func(need needs.Need) bool { return isModule(need) && installed[need.Name] })
-	return nil
 }
 
 // fitSession keeps the session's container if it can serve the command, and then takes its limits.
