@@ -98,6 +98,11 @@ func (g *gate) forward(
 	headers.Set(forwardedTargetKey, string(encoded))
 	ctx, cancel := context.WithCancel(telemetry.Forward(metadata.NewOutgoingContext(ctx, headers)))
 	defer cancel()
+	if !c.deadline.IsZero() {
+		// The peer then ends the call on time by itself, even if this replica hangs.
+		ctx, cancel = context.WithDeadline(ctx, c.deadline)
+		defer cancel()
+	}
 	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, c.method,
 		grpc.ForceCodecV2(codec.Proto()), grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	if err != nil {

@@ -58,6 +58,8 @@ type call struct {
 	runID string
 	// forwarded means that another replica has served the call, and so written its records.
 	forwarded bool
+	// deadline is the caller's, or zero. The call's context does not show it, since a call may outlive its caller.
+	deadline time.Time
 	// outliveCaller lets the call go on after its caller has gone.
 	outliveCaller func()
 	cancel        context.CancelCauseFunc
@@ -218,6 +220,7 @@ func (g *gate) admit(ctx context.Context, c *call) (context.Context, error) {
 // callContext returns a context that ends with the daemon, and with the caller's
 // unless the handler calls outliveCaller.
 func (g *gate) callContext(caller context.Context, c *call) context.Context {
+	c.deadline, _ = caller.Deadline()
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(caller))
 	unbind := context.AfterFunc(g.lifetime, func() { cancel(context.Cause(g.lifetime)) })
 	stop := context.AfterFunc(caller, func() { cancel(context.Cause(caller)) })
