@@ -38,6 +38,10 @@ const (
 	UnprivilegedKey = "skilld-unprivileged"
 )
 
+// BackupProblemsKey is in the trailer of a Backup whose archive is whole, but lacks files that the
+// store has lost or has damaged ones. Its value is the number of problems.
+const BackupProblemsKey = "skilld-backup-problems"
+
 const (
 	// maxResponseBytes is above the 64 MiB that a request may ask a response to fill.
 	maxResponseBytes = 80 << 20

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
+	"github.com/skilld/skilld/client"
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/api/describe"
 )
@@ -35,7 +37,8 @@ func (a *app) adminCommand() *cobra.Command {
 with - to standard output. It holds the secrets, so only its owner may read the
 file, which appears whole or not at all. To restore it, unpack it into an empty
 folder and start skilld with that as --data-dir. A backup of replicas is such a
-folder too, which ` + "`skillctl admin migrate`" + ` takes to a new database.`,
+folder too, which ` + "`skillctl admin migrate`" + ` takes to a new database.
+If the store has lost files, the rest is still written, with a warning.`,
 			Example: `  skillctl admin backup skilld.tar
   skillctl admin backup - | gzip > skilld.tar.gz`,
 			Args: takes(1, 1),
@@ -74,38 +77,51 @@ func (a *app) collectGarbage(ctx context.Context, _ []string) error {
 }
 
 func (a *app) backup(ctx context.Context, args []string) error {
-	var size int64
-	copyTo := func(archive io.Writer) error {
-		defer a.spinner("backing up")()
-		stream, err := a.daemon.Admin.Backup(ctx, &skilldv1.BackupRequest{})
-		for err == nil {
-			var part *skilldv1.BackupResponse
-			if part, err = stream.Recv(); err == nil {
-				size += int64(len(part.GetData()))
-				_, err = archive.Write(part.GetData())
-			}
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		return err
-	}
 	if args[0] == "-" {
 		if a.stdout.isTerminal() {
 			return usagef("an archive is not for a terminal: name a file, or redirect the output")
 		}
-		return copyTo(a.stdout)
+		_, _, err := a.receiveBackup(ctx, a.stdout)
+		return err
 	}
 	name, err := parsePath(args[0])
 	if err != nil {
 		return usageError{err}
 	}
-	if err := replaceFile(name, 0o600, copyTo); err != nil {
+	var size, problems int64
+	err = replaceFile(name, 0o600, func(archive io.Writer) (err error) {
+		size, problems, err = a.receiveBackup(ctx, archive)
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	if a.json {
-		return a.printJSON(map[string]any{"file": name, "sizeBytes": size})
+		return a.printJSON(map[string]any{"file": name, "sizeBytes": size, "problems": problems})
 	}
 	a.printf("wrote %s to %s", formatSize(size), name)
 	return nil
+}
+
+// receiveBackup writes the archive, and warns if the daemon found problems in it.
+func (a *app) receiveBackup(ctx context.Context, archive io.Writer) (size, problems int64, err error) {
+	done := a.spinner("backing up")
+	stream, err := a.daemon.Admin.Backup(ctx, &skilldv1.BackupRequest{})
+	for err == nil {
+		var part *skilldv1.BackupResponse
+		if part, err = stream.Recv(); err == nil {
+			size += int64(len(part.GetData()))
+			_, err = archive.Write(part.GetData())
+		}
+	}
+	done()
+	if !errors.Is(err, io.EOF) {
+		return 0, 0, err
+	}
+	if counted := stream.Trailer().Get(client.BackupProblemsKey); len(counted) > 0 {
+		problems, _ = strconv.ParseInt(counted[0], 10, 64) // The warning matters more than its number.
+		a.noticef("warning: the backup has %s, such as files that the store has lost: "+
+			"see `skillctl admin verify` and the daemon's log", describe.Count(problems, "problem"))
+	}
+	return size, problems, nil
 }

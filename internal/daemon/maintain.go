@@ -1,13 +1,9 @@
 package daemon
 
 import (
-	"archive/tar"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
 	"time"
 
 	"go.uber.org/zap"
@@ -109,24 +105,4 @@ func damagedEnvironments(report blob.Report) []string {
 	}
 	const damaged = "%d files of cached dependencies are missing or damaged: their next run builds them again"
 	return []string{fmt.Sprintf(damaged, len(report.Bad))}
-}
-
-// Backup writes a tar archive of the data folder as it is at one moment.
-// Unpacked into an empty folder, it is a data folder.
-func (d *Daemon) Backup(ctx context.Context, to io.Writer) error {
-	end, err := d.beginMaintenance(ctx)
-	if err != nil {
-		return err
-	}
-	defer end()
-	copied := filepath.Join(d.folder.TempDir, "backup")
-	defer os.RemoveAll(copied)
-	if _, err := d.folder.Backup(ctx, copied); err != nil {
-		return err
-	}
-	archive := tar.NewWriter(to)
-	if err := archive.AddFS(os.DirFS(copied)); err != nil {
-		return fmt.Errorf("archive the backup: %w", err)
-	}
-	return archive.Close()
 }

@@ -4,9 +4,12 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"strconv"
 
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/skilld/skilld/client"
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
 	"github.com/skilld/skilld/internal/api/auth"
 	"github.com/skilld/skilld/internal/api/filestream"
@@ -185,8 +188,12 @@ func (s *adminService) Backup(_ *v1.BackupRequest, stream v1.AdminService_Backup
 		return &v1.BackupResponse{Data: data}
 	})
 	out := bufio.NewWriterSize(messages, filestream.ChunkBytes)
-	if err := s.Host.Backup(ctx, out); err != nil {
+	problems, err := s.Host.Backup(ctx, out)
+	if err != nil {
 		return err
+	}
+	if len(problems) > 0 {
+		stream.SetTrailer(metadata.Pairs(client.BackupProblemsKey, strconv.Itoa(len(problems))))
 	}
 	callOf(ctx).addRecord(audit.Record{})
 	return out.Flush()

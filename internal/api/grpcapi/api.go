@@ -73,8 +73,8 @@ type Host interface {
 	// Verify returns a line for each problem in the store.
 	Verify(ctx context.Context) ([]string, error)
 	Collect(ctx context.Context) (freedBytes int64, err error)
-	// Backup writes a tar archive of the data folder.
-	Backup(ctx context.Context, to io.Writer) error
+	// Backup writes a tar archive of the data folder, and returns a line for each problem in that.
+	Backup(ctx context.Context, to io.Writer) (problems []string, err error)
 	// ConsoleLink returns what a sign-in link has before its code, or nothing if there is no console.
 	ConsoleLink() string
 }
