@@ -75,11 +75,12 @@ func checkCommand(load func() (*config.Config, error)) *cobra.Command {
 			if _, err := serverTLS(settings.TLS); err != nil {
 				return err
 			}
-			if _, err := withSystemRoots(settings.Fetch.CAFile); err != nil {
-				return err
-			}
+			caFiles := []string{settings.Fetch.CAFile, settings.Network.CAFile}
 			for _, issuer := range settings.Issuers {
-				if _, err := withSystemRoots(issuer.CAFile); err != nil {
+				caFiles = append(caFiles, issuer.CAFile)
+			}
+			for _, file := range caFiles {
+				if _, err := withSystemRoots(file); err != nil {
 					return err
 				}
 			}

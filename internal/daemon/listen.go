@@ -39,10 +39,11 @@ func (d *Daemon) listen() error {
 		if err != nil {
 			return fmt.Errorf("listen on %s: %w", address, err)
 		}
-		server := d.api.NewServer(grpcapi.TrustNobody, tlsConfig)
+		trust, secure := grpcapi.TrustNobody, tlsConfig
 		if address.Network == "unix" {
-			server = d.api.NewServer(grpcapi.TrustOperator, nil)
+			trust, secure = grpcapi.TrustOperator, nil
 		}
+		server := d.api.NewServer(trust, secure)
 		address.Address = listener.Addr().String()
 		d.servers, d.addresses = append(d.servers, server), append(d.addresses, address)
 		d.options.Log.Info("listening", zap.Stringer("address", address))
