@@ -54,21 +54,9 @@ func (c *Catalog) Pin(
 	return c.pin(ctx, tenant, name, digest, approvedVersion)
 }
 
-// ReadFile returns up to limit bytes of a file from an offset, and none from
-// past its end. A limit of zero, or over 3 MiB, means 3 MiB.
-func (c *Catalog) ReadFile(
-	ctx context.Context, tenant, name string, digest filetree.Hash, path string, offset, limit int64,
-) (*FilePart, error) {
-	pinned, release, err := c.Pin(ctx, tenant, name, digest)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
-	return c.ReadPinned(pinned, path, offset, limit)
-}
-
-// ReadPinned is ReadFile for a version that is pinned.
-func (c *Catalog) ReadPinned(pinned *Pinned, path string, offset, limit int64) (*FilePart, error) {
+// ReadFile returns up to limit bytes of a pinned version's file from an offset, and none from past its
+// end. A limit of zero, or over 3 MiB, means 3 MiB.
+func (c *Catalog) ReadFile(pinned *Pinned, path string, offset, limit int64) (*FilePart, error) {
 	limit, err := callersNumber("limit", limit, maxReadBytes, maxReadBytes)
 	if err != nil {
 		return nil, err

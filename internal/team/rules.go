@@ -57,9 +57,6 @@ func OpenRules(
 // Policy returns the policy as of the last Refresh.
 func (r *Rules) Policy() *policy.Policy { return r.current.Load().policy }
 
-// File returns the configuration that was last loaded.
-func (r *Rules) File() *config.Config { return r.current.Load().file }
-
 // Reload puts another configuration in force.
 func (r *Rules) Reload(file *config.Config) {
 	r.joining.Lock()
@@ -81,7 +78,7 @@ func (r *Rules) Refresh(ctx context.Context) error {
 	// A change that is stored must come into force even if its caller has left.
 	stored, err := r.store.Read(context.WithoutCancel(ctx))
 	if err == nil {
-		r.publish(r.File(), stored)
+		r.publish(r.current.Load().file, stored)
 	}
 	return err
 }

@@ -134,7 +134,8 @@ func New(parts Parts) (*API, error) {
 func (a *API) NewServer(trust Trust, secure *tls.Config) *grpc.Server {
 	streams := uint32(streamsPerConnection)
 	if trust.forwards() {
-		// Such a connection carries calls for every tenant, and the gate bounds those.
+		// All tenants share such a connection, so a limit on it would let one hold up the others. The gate
+		// bounds each tenant's calls.
 		streams = math.MaxUint32
 	}
 	options := []grpc.ServerOption{
@@ -156,10 +157,6 @@ func (a *API) NewServer(trust Trust, secure *tls.Config) *grpc.Server {
 		grpc.WaitForHandlers(true),
 		// A worker keeps its grown stack from call to call. When both are busy, a call gets a new goroutine.
 		grpc.NumStreamWorkers(2),
-	}
-	// All tenants share the one in-process connection, so a limit on it would let one hold up the others.
-	if trust == trustInProcess {
-		options = append(options, grpc.MaxConcurrentStreams(0))
 	}
 	if secure != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(secure)))

@@ -88,7 +88,7 @@ func (s *skillService) ReadSkillFile(ctx context.Context, request *v1.ReadSkillF
 	if err != nil {
 		return nil, err
 	}
-	part, err := s.Catalog.ReadPinned(pinned, request.Path, request.Offset, request.Limit)
+	part, err := s.Catalog.ReadFile(pinned, request.Path, request.Offset, request.Limit)
 	if err != nil {
 		return nil, err
 	}

@@ -29,8 +29,7 @@ type Document struct {
 	Name        string
 	Description string
 	Body        string
-	// Hidden keeps the document out of a search that does not ask for hidden
-	// ones. It still shadows documents of the same name.
+	// Hidden keeps the document out of every search. It still shadows documents of the same name.
 	Hidden bool
 }
 

@@ -24,8 +24,7 @@ const (
 type Query struct {
 	Text string
 	// Limit is the most hits to return.
-	Limit         int
-	IncludeHidden bool
+	Limit int
 	// Similarity, if set, adds meaning to the words.
 	Similarity Similarity
 	// Tuning is zero for DefaultTuning.
@@ -55,7 +54,7 @@ func Search(ctx context.Context, query Query, indexes ...*Index) ([]Hit, error) 
 		if index != nil && !slices.Contains(indexes[:position], index) {
 			index.mu.RLock()
 			defer index.mu.RUnlock()
-			r.include(index, position, query.IncludeHidden)
+			r.include(index, position)
 		}
 	}
 	if r.size == 0 || query.Limit <= 0 {

@@ -61,11 +61,11 @@ type match struct {
 
 func (c *candidate) takesPart() bool { return c.worth.name != 0 }
 
-// include makes candidates of an index's documents, but for those that an earlier index shadows.
-func (r *ranking) include(index *Index, position int, includeHidden bool) {
+// include makes candidates of an index's visible documents, but for those that an earlier index shadows.
+func (r *ranking) include(index *Index, position int) {
 	p := part{index, position, make([]candidate, len(index.documents))}
 	for id := range index.documents {
-		if state := index.documents[id].state; state == visible || state == hidden && includeHidden {
+		if index.documents[id].state == visible {
 			p.candidates[id].worth.name = 1
 		}
 	}

@@ -146,9 +146,6 @@ func TestEarlierIndexesShadowLaterOnes(t *testing.T) {
 	if got := find("quiet", own, shared); got != nil {
 		t.Errorf("a hidden skill was found: %v", got)
 	}
-	if got := where(rank(search.Query{Text: "quiet", Limit: 9, IncludeHidden: true}, own, shared)); !maps.Equal(got, map[string]int{"quiet": 1}) {
-		t.Errorf("with hidden skills: %v", got)
-	}
 }
 
 // Scores depend on the documents in view alone: not on what was deleted,
