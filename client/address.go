@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -121,13 +122,7 @@ func userSockets(uid int) []string {
 	if info, err := os.Lstat(temporaryFolder(uid)); err == nil && isPrivate(info, uid) {
 		sockets = append(sockets, filepath.Join(temporaryFolder(uid), socketName))
 	}
-	fitting := sockets[:0]
-	for _, socket := range sockets {
-		if len(socket) <= maxSocketPathBytes {
-			fitting = append(fitting, socket)
-		}
-	}
-	return fitting
+	return slices.DeleteFunc(sockets, func(socket string) bool { return len(socket) > maxSocketPathBytes })
 }
 
 func temporaryFolder(uid int) string {

@@ -93,8 +93,6 @@ func describeOpenHosts(caller *skilldv1.Caller) string {
 	return text
 }
 
-func listFew(items []string) string { return strings.Join(few(quoteAll(items)), ", ") }
-
 // describeNetwork says what a skill's scripts and the model's own code can reach, and with which credentials.
 func describeNetwork(policy *skilldv1.ExplainPolicyResponse, inSession bool) (lines []string) {
 	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }

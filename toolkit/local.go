@@ -127,7 +127,7 @@ func (f *localFolder) takeNotices(dangling []string) (notes []string) {
 	for _, notice := range f.notices {
 		note := strings.ToUpper(notice.Text[:1]) + safeLine(notice.Text[1:])
 		if len(notice.Paths) > 0 {
-			note += ": " + strings.Join(few(quoteAll(notice.Paths)), ", ")
+			note += ": " + listFew(notice.Paths)
 		}
 		notes = append(notes, note+".")
 	}

@@ -154,7 +154,7 @@ func runNotes(run *skilldv1.RunScriptResponse) []string {
 	}
 	if unkept := run.GetUnkeptPaths(); len(unkept) > 0 {
 		notes = append(notes, "Gone with this run, since only the working folder was kept: "+
-			strings.Join(few(quoteAll(unkept)), ", ")+". Write what you need there.")
+			listFew(unkept)+". Write what you need there.")
 	}
 	for _, notice := range few(run.GetNotices()) {
 		notes = append(notes, safeLine(notice))
@@ -182,14 +182,6 @@ func limitNote(limit string, limits *skilldv1.Limits) string {
 	default:
 		return "The run met its " + safeLine(limit) + " limit."
 	}
-}
-
-// few shortens a list for a sentence.
-func few(items []string) []string {
-	if len(items) <= maxFew {
-		return items
-	}
-	return append(items[:maxFew:maxFew], fmt.Sprintf("and %d more", len(items)-maxFew))
 }
 
 // keepFew shortens a list of paths to the shallowest, since a script's real

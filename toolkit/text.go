@@ -153,3 +153,14 @@ func showText(title string, wide *textfile.Wide, data []byte, offset, total int6
 	}
 	return text
 }
+
+// few shortens a list for a sentence.
+func few(items []string) []string {
+	if len(items) <= maxFew {
+		return items
+	}
+	return append(items[:maxFew:maxFew], fmt.Sprintf("and %d more", len(items)-maxFew))
+}
+
+// listFew quotes and joins the first of some names, and counts the rest.
+func listFew(items []string) string { return strings.Join(few(quoteAll(items)), ", ") }

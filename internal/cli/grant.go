@@ -101,11 +101,7 @@ func (s *settings) bind(text string) error {
 func (a *app) printGrant(tenant, settings string, effects []*skilldv1.PolicyValue) {
 	a.printField("Tenant", tenant)
 	a.printField("Grant", settings)
-	rows := newTable("SETTING", "VALUE", "FROM")
-	for _, effect := range effects {
-		rows.add(effect.GetName(), effect.GetValue(), effect.GetFrom())
-	}
-	a.printTable(rows, "it changes nothing for a run")
+	a.printTable(policyTable(effects), "it changes nothing for a run")
 }
 
 func (a *app) listGrants(ctx context.Context, _ []string) error {

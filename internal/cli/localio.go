@@ -1,11 +1,14 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // interruptibly returns when read does or when ctx ends. A read from a terminal
@@ -35,4 +38,25 @@ func replaceFile(name string, mode os.FileMode, write func(io.Writer) error) err
 		return err
 	}
 	return os.Rename(staged.Name(), name)
+}
+
+// confirm asks a question, and returns an error unless standard input says yes.
+func (a *app) confirm(ctx context.Context, question string) error {
+	fmt.Fprint(a.stderr, noticePrefix+safeLine(question)+" [y/N] ")
+	var line string
+	if err := interruptibly(ctx, func() error {
+		line, _ = bufio.NewReader(io.LimitReader(a.stdin, 16)).ReadString('\n') // No answer is a no.
+		return nil
+	}); err != nil {
+		return err
+	}
+	if _, echoed := terminal(a.stdin); echoed {
+		a.stderr.midLine = false
+	} else {
+		fmt.Fprintln(a.stderr)
+	}
+	if answer := strings.ToLower(strings.TrimSpace(line)); answer != "y" && answer != "yes" {
+		return errors.New("nothing was changed: answer y, or give --yes")
+	}
+	return nil
 }

@@ -112,13 +112,17 @@ func (a *app) policyCommand() *cobra.Command {
 		return a.show(response, func() {
 			skill := response.GetSkill()
 			a.printf("%s (%s) from %s\n", skill.GetName(), skill.GetDigest(), describe.Origin(skill.GetOrigin()))
-			rows := newTable("SETTING", "VALUE", "FROM")
-			for _, value := range response.GetValues() {
-				rows.add(value.GetName(), value.GetValue(), value.GetFrom())
-			}
-			a.printTable(rows, "no policy applies")
+			a.printTable(policyTable(response.GetValues()), "no policy applies")
 		})
 	}))
+}
+
+func policyTable(values []*skilldv1.PolicyValue) *table {
+	rows := newTable("SETTING", "VALUE", "FROM")
+	for _, value := range values {
+		rows.add(value.GetName(), value.GetValue(), value.GetFrom())
+	}
+	return rows
 }
 
 func (a *app) doctorCommand() *cobra.Command {

@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	skilldv1 "github.com/skilld/skilld/gen/skilld/v1"
+	"github.com/skilld/skilld/internal/api/describe"
 )
 
 func (a *app) sessionCommand() *cobra.Command {
@@ -66,7 +66,7 @@ func (a *app) listSessions(ctx context.Context, allTenants bool) error {
 	return a.show(&skilldv1.ListSessionsResponse{Sessions: sessions}, func() {
 		rows := newTable("TENANT", "NAME", "USER", "WORKSPACE", "STATE", "PROCESSES", "LAST USED")
 		for _, session := range sessions {
-			state := strings.ToLower(strings.TrimPrefix(session.GetState().String(), "SESSION_STATE_"))
+			state := describe.Enum(session.GetState(), "SESSION_STATE_")
 			tenant := ""
 			if allTenants {
 				tenant = session.GetTenant()

@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -67,7 +67,7 @@ func (s *settings) add(key string, item *yaml.Node) {
 
 func parseYAML(text []byte) (*yaml.Node, error) {
 	var document yaml.Node
-	decoder := yaml.NewDecoder(strings.NewReader(string(text)))
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	if err := decoder.Decode(&document); err != nil {
 		return nil, fmt.Errorf("expected a value in YAML or JSON: %w", err)
 	}
@@ -150,29 +150,4 @@ func (s *settings) call(
 		}
 		return do(ctx, args, string(text))
 	})
-}
-
-// confirm asks a question, and returns an error unless standard input says yes.
-func (a *app) confirm(ctx context.Context, question string) error {
-	fmt.Fprint(a.stderr, noticePrefix+safeLine(question)+" [y/N] ")
-	answers := make(chan string, 1)
-	// A read cannot be cancelled. After an interrupt this one ends with the program.
-	go func() {
-		line, _ := bufio.NewReader(io.LimitReader(a.stdin, 16)).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case answer := <-answers:
-		if _, echoed := terminal(a.stdin); echoed {
-			a.stderr.midLine = false
-		} else {
-			fmt.Fprintln(a.stderr)
-		}
-		if answer != "y" && answer != "yes" {
-			return errors.New("nothing was changed: answer y, or give --yes")
-		}
-		return nil
-	}
 }

@@ -110,15 +110,14 @@ func (a *app) printStatus(status *skilldv1.GetStatusResponse) {
 	}
 }
 
-func describeReplica(replica *skilldv1.Replica, answered bool) string {
-	state := strings.TrimPrefix(replica.GetState().String(), "REPLICA_STATE_")
+func describeReplica(replica *skilldv1.Replica, isThisOne bool) string {
 	text := fmt.Sprintf("%s at %s (%s): %s", replica.GetId(), replica.GetAddress(), replica.GetVersion(),
-		strings.ToLower(strings.ReplaceAll(state, "_", " ")))
+		describe.Enum(replica.GetState(), "REPLICA_STATE_"))
 	if replica.GetState() != skilldv1.ReplicaState_REPLICA_STATE_UNREACHABLE {
 		text += fmt.Sprintf(", %d running, %d queued, %s",
 			replica.GetRunning(), replica.GetQueued(), describe.Count(replica.GetSessions(), "session"))
 	}
-	if answered {
+	if isThisOne {
 		text += " (this one)"
 	}
 	return text

@@ -67,11 +67,7 @@ func (d *Daemon) listenConsole(tlsConfig *tls.Config) error {
 	d.console = consoleListener{address: address, origin: origin, server: server}
 	d.options.Log.Info("listening for the console; `skillctl console` prints a link that signs in",
 		zap.Stringer("address", address))
-	d.tasks.Go(func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			d.fail(fmt.Errorf("serve the console on %s: %w", address, err))
-		}
-	})
+	d.serveHTTP("the console on "+address.String(), server, listener)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -54,6 +55,15 @@ func (d *Daemon) listen() error {
 		})
 	}
 	return d.listenMCP(tlsConfig)
+}
+
+// serveHTTP serves in the background until the server is closed. what names it in an error.
+func (d *Daemon) serveHTTP(what string, server *http.Server, listener net.Listener) {
+	d.tasks.Go(func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			d.fail(fmt.Errorf("serve %s: %w", what, err))
+		}
+	})
 }
 
 // fail reports the first failure of a listener through Failed, and drops later ones.

@@ -85,11 +85,7 @@ func (d *Daemon) listenMCP(tlsConfig *tls.Config) error {
 	address.Address = listener.Addr().String()
 	d.mcp = mcpListener{address: address, server: server, handler: handler}
 	d.options.Log.Info("listening for MCP", zap.Stringer("address", address))
-	d.tasks.Go(func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			d.fail(fmt.Errorf("serve MCP on %s: %w", address, err))
-		}
-	})
+	d.serveHTTP("MCP on "+address.String(), server, listener)
 	return nil
 }
 

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -53,12 +52,8 @@ func (d *Daemon) serveMetrics() error {
 		Handler: d.withProbes(d.telemetry.Handler()), ErrorLog: zap.NewStdLog(d.options.Log),
 		ReadTimeout: scrapeTimeout, WriteTimeout: scrapeTimeout, MaxHeaderBytes: 16 << 10,
 	}
-	d.tasks.Go(func() {
-		context.AfterFunc(d.background, func() { server.Close() })
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			d.fail(fmt.Errorf("serve metrics: %w", err))
-		}
-	})
+	context.AfterFunc(d.background, func() { server.Close() })
+	d.serveHTTP("metrics", server, listener)
 	return nil
 }
 

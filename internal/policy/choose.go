@@ -50,6 +50,15 @@ type chosenLimits struct {
 	lowered [limitCount]bool
 }
 
+// setLimits gives the run the limits that chooseLimits picks. After an error it keeps those that it had.
+func (e *Effective) setLimits() error {
+	chosen, err := e.chooseLimits()
+	if err == nil {
+		e.Limits = chosen.values.limits()
+	}
+	return err
+}
+
 // chooseLimits works out the ceilings, and then the limits within them. A default above its ceiling
 // is lowered, but a request above it is refused.
 func (e *Effective) chooseLimits() (chosenLimits, error) {

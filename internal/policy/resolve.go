@@ -102,11 +102,9 @@ func (p *Policy) Resolve(request Request) (Effective, error) {
 		return Effective{}, err
 	}
 
-	chosen, err := e.chooseLimits()
-	if err != nil {
+	if err := e.setLimits(); err != nil {
 		return Effective{}, err
 	}
-	e.Limits = chosen.values.limits()
 	return e, nil
 }
 
@@ -115,22 +113,14 @@ func (p *Policy) Resolve(request Request) (Effective, error) {
 func (e *Effective) FitFullImage(hostMemory int64) error {
 	e.imageDefaults = fullImageDefaults()
 	e.imageDefaults.Memory = min(e.imageDefaults.Memory, hostMemory)
-	chosen, err := e.chooseLimits()
-	if err == nil {
-		e.Limits = chosen.values.limits()
-	}
-	return err
+	return e.setLimits()
 }
 
 // Resize gives the run the limits of a container that exists, unless they are over a ceiling.
 func (e *Effective) Resize(memory, disk, pids int64, cpus float64) error {
 	limits := &e.request.Limits
 	limits.Memory, limits.Disk, limits.Pids, limits.CPUs = memory, disk, pids, cpus
-	chosen, err := e.chooseLimits()
-	if err == nil {
-		e.Limits = chosen.values.limits()
-	}
-	return err
+	return e.setLimits()
 }
 
 func (e *Effective) add(grant *Grant) {

@@ -154,10 +154,14 @@ func (m *Manager) effects(
 	})
 	set, err := m.Secrets.List(ctx, tenant)
 	for _, name := range after.SecretNames() {
-		if !slices.ContainsFunc(set, func(info secret.Info) bool { return info.Name == name }) {
+		if !hasSecret(set, name) {
 			advice := "runs fail until `skillctl secret set " + name + "`"
 			effects = append(effects, policy.Setting{Name: "secret not set", Value: name, From: advice})
 		}
 	}
 	return effects, err
+}
+
+func hasSecret(set []secret.Info, name string) bool {
+	return slices.ContainsFunc(set, func(info secret.Info) bool { return info.Name == name })
 }

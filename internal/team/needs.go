@@ -15,7 +15,6 @@ import (
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/store/runs"
-	"github.com/skilld/skilld/internal/store/secret"
 	"github.com/skilld/skilld/internal/store/tenancy"
 )
 
@@ -142,7 +141,7 @@ func (m *Manager) explainGranted(ctx context.Context, o *Offer) error {
 	o.Advice = "it is granted by now"
 	if o.Kind == runs.Secret {
 		set, err := m.Secrets.List(ctx, o.Tenant)
-		if !slices.ContainsFunc(set, func(info secret.Info) bool { return info.Name == o.Name }) && o.Granted {
+		if !hasSecret(set, o.Name) && o.Granted {
 			o.over, o.Advice = false, "it is granted, and has no value: run `skillctl secret set "+o.Name+"`"
 		}
 		return err

@@ -150,11 +150,11 @@ func (s *adminService) ApproveSkill(ctx context.Context, request *v1.ApproveSkil
 }
 
 func (s *adminService) RejectSkill(ctx context.Context, request *v1.RejectSkillRequest) (*v1.RejectSkillResponse, error) {
-	digest, err := s.digestOf(callOf(ctx), request)
+	c := callOf(ctx)
+	digest, err := s.digestOf(c, request)
 	if err != nil {
 		return nil, err
 	}
-	c := callOf(ctx)
 	if err := s.Catalog.Reject(ctx, c.Tenant, request.Skill, digest); err != nil {
 		return nil, err
 	}

@@ -24,7 +24,7 @@ func (s *adminService) CreateConsoleLink(
 	c := callOf(ctx)
 	credentials := signin.Credentials{
 		Authorization: metadata.ValueFromIncomingContext(ctx, client.AuthorizationKey), Local: c.local, User: c.User,
-		Unprivileged: len(metadata.ValueFromIncomingContext(ctx, client.UnprivilegedKey)) > 0,
+		Unprivileged: hasHeader(ctx, client.UnprivilegedKey),
 	}
 	if c.certificate != nil {
 		credentials.Certificate = c.certificate.Raw
@@ -59,6 +59,6 @@ func (a *API) ClientForSignIn(credentials signin.Credentials, tenant string) *cl
 		certificate = &x509.Certificate{Raw: credentials.Certificate} // The gate parses it.
 	}
 	forwarded := forwardedCaller(sent.Get, certificate, credentials.Local)
-	forwarded.Set(patientKey, "true")
+	forwarded.Set(waitsForRateKey, "true")
 	return client.New(callerConn{connection: a.inProcess.connection, credentials: forwarded})
 }

@@ -1,6 +1,7 @@
 package grpcapi
 
 import (
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -86,3 +87,8 @@ func actionMessage(action catalog.Action) v1.InstallAction {
 func scriptMessage(script catalog.Script) *v1.Script {
 	return &v1.Script{Path: script.Path, Interpreter: validText(script.Interpreter)}
 }
+
+// validText makes untrusted bytes fit for a protobuf string.
+func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+
+func validTexts(texts []string) []string { return each(texts, validText) }

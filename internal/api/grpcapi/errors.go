@@ -3,7 +3,6 @@ package grpcapi
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -107,15 +106,4 @@ func toStatus(failure *fault.Error) error {
 		return plain.Err()
 	}
 	return detailed.Err()
-}
-
-// validText makes untrusted bytes fit for a protobuf string.
-func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
-
-func validTexts(texts []string) []string {
-	valid := make([]string, len(texts))
-	for i, text := range texts {
-		valid[i] = validText(text)
-	}
-	return valid
 }

@@ -39,7 +39,7 @@ func (t Trust) forwards() bool { return t == trustInProcess || t == TrustReplica
 func (g *gate) authenticate(ctx context.Context, c *call) (context.Context, error) {
 	named := strings.Join(metadata.ValueFromIncomingContext(ctx, client.TenantKey), ",")
 	presented := metadata.ValueFromIncomingContext(ctx, client.AuthorizationKey)
-	forwardedLocal := g.trust.forwards() && len(metadata.ValueFromIncomingContext(ctx, forwardedLocalKey)) > 0
+	forwardedLocal := g.trust.forwards() && hasHeader(ctx, forwardedLocalKey)
 	switch {
 	case len(presented) > 0:
 		token, ok := bearerToken(presented)
@@ -82,7 +82,7 @@ func (g *gate) authenticate(ctx context.Context, c *call) (context.Context, erro
 	if named != "" && named != c.Tenant {
 		return ctx, fault.New(fault.ScopeMissing, "only the operator may act for another tenant: leave the tenant out")
 	}
-	if len(metadata.ValueFromIncomingContext(ctx, client.UnprivilegedKey)) > 0 {
+	if hasHeader(ctx, client.UnprivilegedKey) {
 		c.Operator, c.Scopes = false, c.Scopes&^auth.Admin
 	}
 	if c.local && !c.Operator {
@@ -90,6 +90,11 @@ func (g *gate) authenticate(ctx context.Context, c *call) (context.Context, erro
 	}
 	c.allTenants = c.Operator && named == ""
 	return ctx, nil
+}
+
+// hasHeader reports whether the caller sent a key of metadata, with any value.
+func hasHeader(ctx context.Context, key string) bool {
+	return len(metadata.ValueFromIncomingContext(ctx, key)) > 0
 }
 
 func bearerToken(presented []string) (token string, ok bool) {

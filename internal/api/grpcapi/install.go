@@ -120,11 +120,11 @@ func (s *skillService) ListVersions(ctx context.Context, request *v1.ListVersion
 }
 
 func (s *skillService) RollbackSkill(ctx context.Context, request *v1.RollbackSkillRequest) (*v1.RollbackSkillResponse, error) {
-	digest, err := s.digestOf(callOf(ctx), request)
+	c := callOf(ctx)
+	digest, err := s.digestOf(c, request)
 	if err != nil {
 		return nil, err
 	}
-	c := callOf(ctx)
 	current, err := s.Catalog.Rollback(ctx, c.Tenant, request.Skill, digest)
 	if err != nil {
 		return nil, err

@@ -5,16 +5,15 @@ import (
 	"errors"
 	"time"
 
-	"google.golang.org/grpc/metadata"
-
 	"github.com/skilld/skilld/client"
 	"github.com/skilld/skilld/fault"
+	"github.com/skilld/skilld/internal/plumbing/wait"
 )
 
 const (
 	maxRateWait = 5 * time.Second
-	// patientKey marks the calls of the console's pages.
-	patientKey = "skilld-waits-for-rate"
+	// waitsForRateKey marks the calls of the console's pages.
+	waitsForRateKey = "skilld-waits-for-rate"
 )
 
 // waitForRate holds a call to its tenant's rate. Most calls are refused at once
@@ -28,13 +27,11 @@ func (a *API) waitForRate(ctx context.Context, tenant string) error {
 		if !refused || refusal.Reason != fault.RateLimited {
 			return err
 		}
-		has := func(key string) bool { return len(metadata.ValueFromIncomingContext(ctx, key)) > 0 }
-		if !has(client.UnprivilegedKey) && !has(patientKey) || refusal.RetryAfter > maxRateWait-time.Since(began) {
+		mayWait := hasHeader(ctx, client.UnprivilegedKey) || hasHeader(ctx, waitsForRateKey)
+		if !mayWait || refusal.RetryAfter > maxRateWait-time.Since(began) {
 			return err
 		}
-		select {
-		case <-time.After(refusal.RetryAfter):
-		case <-ctx.Done():
+		if wait.Within(refusal.RetryAfter, ctx.Done()) {
 			return ctx.Err()
 		}
 	}
