@@ -35,29 +35,6 @@ type FileDiff struct {
 	Diff, Omitted string
 }
 
-// PinForReview is Pin for a reviewer, who also gets the version that waits if no approved one fits.
-func (c *Catalog) PinForReview(
-	ctx context.Context, tenant, name string, digest filetree.Hash,
-) (pinned *Pinned, release func(), err error) {
-	return c.pin(ctx, tenant, name, digest, approvedOrWaiting)
-}
-
-// Version describes the version that PinForReview would pin.
-func (c *Catalog) Version(tenant, name string, digest filetree.Hash) (Skill, error) {
-	matches, err := c.lookUp(tenant, name)
-	if err != nil {
-		return Skill{}, err
-	}
-	return approvedOrWaiting(matches, digest)
-}
-
-func approvedOrWaiting(matches []match, digest filetree.Hash) (Skill, error) {
-	if approved, err := approvedVersion(matches, digest); err == nil {
-		return approved, nil
-	}
-	return anyVersion(matches, digest)
-}
-
 // DiffReview compares the version of a skill that waits for review with the current one.
 func (c *Catalog) DiffReview(ctx context.Context, tenant, name string) (*ReviewDiff, error) {
 	waiting, release, err := c.pin(ctx, tenant, name, filetree.Hash{}, anyVersion)

@@ -159,3 +159,19 @@ func (p *Pinned) file(path string) (filetree.Entry, error) {
 	return filetree.Entry{}, fault.New(fault.FileNotFound, "skill %q has no file %.200q: %s",
 		p.Name, path, suggest(path, paths, "load the skill to see its files"))
 }
+
+// PinForReview is Pin for a reviewer, who also gets the version that waits if no approved one fits.
+func (c *Catalog) PinForReview(
+	ctx context.Context, tenant, name string, digest filetree.Hash,
+) (pinned *Pinned, release func(), err error) {
+	return c.pin(ctx, tenant, name, digest, approvedOrWaiting)
+}
+
+// Version describes the version that PinForReview would pin.
+func (c *Catalog) Version(tenant, name string, digest filetree.Hash) (Skill, error) {
+	matches, err := c.lookUp(tenant, name)
+	if err != nil {
+		return Skill{}, err
+	}
+	return approvedOrWaiting(matches, digest)
+}

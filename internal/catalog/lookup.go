@@ -204,3 +204,10 @@ func quoted(names []string) string {
 
 // ownName returns the name that the author gave, whatever the installer calls it.
 func ownName(version *skillstore.Version) string { return cmp.Or(version.OwnName, version.Name) }
+
+func approvedOrWaiting(matches []match, digest filetree.Hash) (Skill, error) {
+	if approved, err := approvedVersion(matches, digest); err == nil {
+		return approved, nil
+	}
+	return anyVersion(matches, digest)
+}

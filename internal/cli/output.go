@@ -235,3 +235,10 @@ func (a *app) progress(message string) {
 		a.noticef("%s", message)
 	}
 }
+
+// printField prints a labelled value, unless it is empty.
+func (a *app) printField(label, value string) {
+	if value != "" {
+		a.printf("%-13s%s", label+":", value)
+	}
+}

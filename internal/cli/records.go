@@ -149,3 +149,29 @@ func (a *app) usageCommand() *cobra.Command {
 	command.Flags().Var(flagOf(&request.Until, parseMoment), "until", "up to this `TIME`")
 	return command
 }
+
+// followRecords prints the newest records and then each new one, until it is interrupted.
+func (a *app) followRecords(ctx context.Context, filter *skilldv1.ListRecordsRequest) error {
+	stream, err := a.daemon.Records.FollowRecords(ctx, &skilldv1.FollowRecordsRequest{Filter: filter})
+	// Later rows are not known, so the columns have fixed widths.
+	const format = "%-20s  %-19s  %-10s  %-10s  %-16s  %-20s  %-7s  %s"
+	for first := true; err == nil && a.stdout.err == nil; first = false {
+		var batch *skilldv1.FollowRecordsResponse
+		if batch, err = stream.Recv(); err != nil {
+			break
+		}
+		rows := *recordTable(batch.GetRecords())
+		if a.json {
+			rows = nil
+			for _, record := range batch.GetRecords() {
+				err = cmp.Or(err, a.printJSONLine(record))
+			}
+		} else if !first {
+			rows = rows[1:]
+		}
+		for _, row := range rows {
+			a.printf(format, row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7])
+		}
+	}
+	return err
+}

@@ -37,13 +37,6 @@ Mentions are found by pattern: they guide a reading, and prove nothing.`,
 	})
 }
 
-// printField prints a labelled value, unless it is empty.
-func (a *app) printField(label, value string) {
-	if value != "" {
-		a.printf("%-13s%s", label+":", value)
-	}
-}
-
 func (a *app) printInspection(report *skilldv1.InspectSkillResponse) {
 	skill := report.GetSkill()
 	a.printField("Name", skill.GetName())

@@ -1,11 +1,14 @@
 // Package daemon owns the wiring of skilld: it builds the parts from the
 // configuration, listens, collects garbage, and stops in order.
 //
-// command.go is the program, and daemon.go its start, reload and stop.
-// assemble.go builds the parts, with backend.go, init.go, issuers.go and packages.go.
-// listen.go, tls.go, mcp.go, console.go and telemetry.go open the listeners. status.go,
-// maintain.go and memory.go are the work that goes on in the background, and health.go
-// says whether the daemon is ready. replicas.go and drain.go are for one that shares its store.
+//   - The program: command.go, with serve.go, migrate.go and lost.go.
+//   - Start, reload and stop: daemon.go.
+//   - Building the parts: assemble.go, with backend.go, init.go, issuers.go, outbound.go,
+//     packages.go and store.go.
+//   - Listeners: listen.go, tls.go, mcp.go, console.go and telemetry.go.
+//   - Readiness: status.go and health.go.
+//   - Upkeep: maintain.go, backup.go and memory.go.
+//   - Only for a daemon that shares its store: replicas.go, conversations.go and drain.go.
 package daemon
 
 import (

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
+	"go.uber.org/zap"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	v1 "github.com/skilld/skilld/gen/skilld/v1"
@@ -60,4 +62,47 @@ func (d *Daemon) withProbes(others http.Handler) http.Handler {
 		fmt.Fprintln(w, "ok")
 	})
 	return routes
+}
+
+// watchEngine keeps the daemon's health in step with whether containers can be started, and logs each change.
+func (d *Daemon) watchEngine() {
+	last, hasWorked := grpc_health_v1.HealthCheckResponse_UNKNOWN, false
+	check := func() {
+		ctx, cancel := context.WithTimeout(d.background, engineCheckTimeout)
+		defer cancel()
+		_, err := d.backend.Check(ctx)
+		answers := err == nil
+		if answers {
+			err = d.checkContainers(ctx)
+		}
+		hasWorked = hasWorked || err == nil
+		d.clusterAnswers.Store(d.started.Backend == "kubernetes" && answers && hasWorked)
+		now := grpc_health_v1.HealthCheckResponse_SERVING
+		if err != nil {
+			now = grpc_health_v1.HealthCheckResponse_NOT_SERVING
+		}
+		if now == last || errors.Is(err, errStarting) || d.background.Err() != nil {
+			return
+		}
+		last = now
+		d.engineWorks.Store(err == nil)
+		d.publishHealth()
+		if err != nil {
+			d.options.Log.Warn("runs cannot be served", zap.Error(err))
+		} else {
+			d.options.Log.Info("runs can be served", zap.String("image", d.parts.Image))
+		}
+	}
+	d.publishHealth()
+	d.tasks.Go(func() {
+		ticks := time.Tick(engineCheckInterval)
+		for {
+			check()
+			select {
+			case <-ticks:
+			case <-d.background.Done():
+				return
+			}
+		}
+	})
 }

@@ -7,9 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-	"google.golang.org/grpc/health/grpc_health_v1"
-
 	"github.com/skilld/skilld/internal/api/grpcapi"
 	"github.com/skilld/skilld/internal/plumbing/version"
 	"github.com/skilld/skilld/internal/plumbing/wait"
@@ -103,47 +100,4 @@ func (d *Daemon) checkContainers(ctx context.Context) error {
 			return errStarting
 		}
 	}
-}
-
-// watchEngine keeps the daemon's health in step with whether containers can be started, and logs each change.
-func (d *Daemon) watchEngine() {
-	last, hasWorked := grpc_health_v1.HealthCheckResponse_UNKNOWN, false
-	check := func() {
-		ctx, cancel := context.WithTimeout(d.background, engineCheckTimeout)
-		defer cancel()
-		_, err := d.backend.Check(ctx)
-		answers := err == nil
-		if answers {
-			err = d.checkContainers(ctx)
-		}
-		hasWorked = hasWorked || err == nil
-		d.clusterAnswers.Store(d.started.Backend == "kubernetes" && answers && hasWorked)
-		now := grpc_health_v1.HealthCheckResponse_SERVING
-		if err != nil {
-			now = grpc_health_v1.HealthCheckResponse_NOT_SERVING
-		}
-		if now == last || errors.Is(err, errStarting) || d.background.Err() != nil {
-			return
-		}
-		last = now
-		d.engineWorks.Store(err == nil)
-		d.publishHealth()
-		if err != nil {
-			d.options.Log.Warn("runs cannot be served", zap.Error(err))
-		} else {
-			d.options.Log.Info("runs can be served", zap.String("image", d.parts.Image))
-		}
-	}
-	d.publishHealth()
-	d.tasks.Go(func() {
-		ticks := time.Tick(engineCheckInterval)
-		for {
-			check()
-			select {
-			case <-ticks:
-			case <-d.background.Done():
-				return
-			}
-		}
-	})
 }

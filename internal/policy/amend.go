@@ -1,9 +1,6 @@
 package policy
 
-import (
-	"maps"
-	"slices"
-)
+import "maps"
 
 // With returns a policy that has these tenants too, in place of any with the same names.
 func (p *Policy) With(tenants ...*Tenant) *Policy {
@@ -32,40 +29,4 @@ func (p *Policy) ResolveWith(request Request, grants ...Grant) (Effective, error
 	changed.Grants = grants
 	trial.tenants = map[string]*Tenant{tenant.Name: &changed}
 	return trial.Resolve(request)
-}
-
-// Reaches reports whether the run may connect to a host's port, or to some port of it if that is zero.
-func (e *Effective) Reaches(host string, port uint16) bool {
-	return slices.ContainsFunc(e.Network, func(rule HostRule) bool {
-		return rule.Covers(host) && (port == 0 || port == rule.port)
-	})
-}
-
-// Has reports whether a requirement is in either list, spelled the same.
-func (p Packages) Has(requirement string) bool {
-	return slices.Contains(p.Python, requirement) || slices.Contains(p.NPM, requirement)
-}
-
-// Value returns the limit with a name such as "memory", in the unit that FormatLimit takes. It is
-// zero for a name that is no limit's.
-func (l Limits) Value(name string) int64 {
-	if which, ok := limitNamed(name); ok {
-		return l.vector()[which]
-	}
-	return 0
-}
-
-// FormatLimit writes a limit's value as the configuration would.
-func FormatLimit(name string, value int64) string {
-	which, _ := limitNamed(name)
-	return which.format(value)
-}
-
-func limitNamed(name string) (limit, bool) {
-	for which := range limitCount {
-		if which.String() == name {
-			return which, true
-		}
-	}
-	return limitCount, false
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/skilld/skilld/internal/filetree"
@@ -114,3 +115,8 @@ func (g *Grant) String() string {
 }
 
 func shortDigest(digest filetree.Hash) string { return "sha256:" + digest.Hex()[:12] }
+
+// Has reports whether a requirement is in either list, spelled the same.
+func (p Packages) Has(requirement string) bool {
+	return slices.Contains(p.Python, requirement) || slices.Contains(p.NPM, requirement)
+}

@@ -126,3 +126,27 @@ func (l limit) format(value int64) string {
 		return units.BytesSize(float64(value))
 	}
 }
+
+// Value returns the limit with a name such as "memory", in the unit that FormatLimit takes. It is
+// zero for a name that is no limit's.
+func (l Limits) Value(name string) int64 {
+	if which, ok := limitNamed(name); ok {
+		return l.vector()[which]
+	}
+	return 0
+}
+
+// FormatLimit writes a limit's value as the configuration would.
+func FormatLimit(name string, value int64) string {
+	which, _ := limitNamed(name)
+	return which.format(value)
+}
+
+func limitNamed(name string) (limit, bool) {
+	for which := range limitCount {
+		if which.String() == name {
+			return which, true
+		}
+	}
+	return limitCount, false
+}

@@ -8,7 +8,7 @@
 // choose.go picks its limits, and explain.go says where each value came from. install.go checks
 // where a skill comes from. pattern.go matches sources, hostrule.go matches hosts, and binding.go
 // matches the requests that may carry a credential.
-// amend.go makes changed copies of a policy, and asks what a run would get.
+// amend.go makes changed copies of a policy.
 package policy
 
 import (

@@ -264,3 +264,10 @@ func join[T interface{ String() string }](items []T) string {
 	}
 	return listOrNone(texts)
 }
+
+// Reaches reports whether the run may connect to a host's port, or to some port of it if that is zero.
+func (e *Effective) Reaches(host string, port uint16) bool {
+	return slices.ContainsFunc(e.Network, func(rule HostRule) bool {
+		return rule.Covers(host) && (port == 0 || port == rule.port)
+	})
+}

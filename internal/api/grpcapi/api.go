@@ -4,10 +4,11 @@
 //
 // Every call passes the gate (gate.go), which identifies its caller (identify.go),
 // checks the method's access rule (methods.go), reads the request within the
-// tenant's budget (receive.go, stream.go) and takes a slot (bounds.go). The
-// model's tools call back in through the same gate (inprocess.go), and a call for
-// another replica's session goes on to that one's (forward.go). The other
-// files are the services' handlers, and the conversions that they share.
+// tenant's budget (receive.go, stream.go), takes a slot (bounds.go) and records
+// how the call ended (outcome.go). The model's tools call back in through the
+// same gate (inprocess.go), and a call for another replica's session is sent on
+// to that replica (forward.go). The other files are the services' handlers, and
+// the conversions that they share.
 package grpcapi
 
 import (
