@@ -239,7 +239,7 @@ func (f *localFolder) open(ctx context.Context, name string, offset int64) (*ski
 }
 
 func (f *localFolder) write(ctx context.Context, file client.File) error {
-	// A slow upload must not hold the folder's turn.
+	// The file is received first, so that a slow upload does not keep the folder locked.
 	var received localdir.Spool
 	defer received.Close()
 	tree, err := received.Take(file)

@@ -24,11 +24,12 @@ type session struct {
 	name   string
 	// resumed means that an earlier Conversation may have used it.
 	resumed bool
-	// used means that a run has named it, ran that one has ended in it, and made that one started it.
+	// used means that a run has named the session, ran that a run has ended in it, and made that a run of
+	// this conversation started it.
 	used, ran, made atomic.Bool
 	// hasProcesses is as the last run left it.
 	hasProcesses atomic.Bool
-	// listed is the string in which the last result named them.
+	// listed is the list of background processes that the last result showed, as a string.
 	listed atomic.Value
 }
 

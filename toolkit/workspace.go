@@ -179,7 +179,8 @@ func (w *workspace) write(ctx context.Context, file client.File) error {
 }
 
 func (w *workspace) edit(ctx context.Context, _ string, change func() (client.File, error)) (err error) {
-	// Of edits that come at once, one succeeds in each round.
+	// Of concurrent edits, one succeeds in each round. So this is enough rounds for all the calls of one
+	// step.
 	for range maxCallsPerStep {
 		page, listErr := w.first(ctx, "")
 		if listErr != nil && !errors.Is(listErr, fault.WorkspaceNotFound) {

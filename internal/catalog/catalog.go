@@ -127,7 +127,8 @@ func (c *Catalog) Close() {
 	c.polling.Wait()
 }
 
-// callersNumber checks a number that a caller may leave out. Zero means usual, and more than most means most.
+// callersNumber checks a number that a caller may leave out. It returns usual for zero, and caps the rest
+// at most.
 func callersNumber[N int | int64](name string, value, usual, most N) (N, error) {
 	switch {
 	case value < 0:

@@ -63,8 +63,8 @@ func (c *Catalog) embedSkills(ctx context.Context) {
 	}
 }
 
-// refill follows a set's changes: it drops the vectors that no skill needs, loads
-// those that are stored, and lists the skills that are left.
+// refill brings a backlog up to date with its set: it drops the vectors that no skill needs, loads those
+// that are stored, and lists the skills that still lack one.
 func (c *Catalog) refill(ctx context.Context, b *backlog) {
 	snapshot := b.set.Snapshot()
 	if snapshot == b.snapshot {

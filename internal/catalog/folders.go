@@ -29,7 +29,8 @@ type folders struct {
 	mu sync.Mutex
 	// seen has the fingerprint of each owner's folders when they were last served.
 	seen map[string]uint64
-	// termOver identifies the store's term in which they were.
+	// termOver identifies the replica's term of membership in which seen was filled. A new term may have
+	// lost the served skills' files, so all folders are then served again.
 	termOver <-chan struct{}
 }
 

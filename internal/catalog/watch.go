@@ -15,7 +15,7 @@ type watchers struct {
 
 type watcher struct {
 	tenant string
-	// seen is for NoticeChanges.
+	// seen is what was installed at the last NoticeChanges.
 	seen installed
 }
 

@@ -70,7 +70,7 @@ type Daemon struct {
 	current atomic.Pointer[config.Config]
 	// credentialRoots verify the servers that get credentials. Nil means the system's.
 	credentialRoots atomic.Pointer[x509.CertPool]
-	// rules joins its policy with the stored tenants and grants.
+	// rules joins the current configuration's policy with the stored tenants and grants.
 	rules *team.Rules
 	// reloadFailure says how the last reload failed, and is nil if it did not.
 	reloadFailure atomic.Pointer[string]

@@ -45,8 +45,9 @@ func (d *Daemon) drain(grace context.Context) {
 	group.StopServing(ctx)
 }
 
-// closingWhileDraining has busy clients connect elsewhere ahead of the stop. HTTP/1 has no way to close
-// an idle connection that cannot cross a request, and clients do not send a POST again.
+// closingWhileDraining closes each HTTP connection after its answer while the replica drains, so that busy
+// clients reconnect elsewhere before the stop. Closing an idle HTTP/1 connection later could race with a
+// new request, and clients do not retry a POST.
 func (d *Daemon) closingWhileDraining(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if d.parts.Replicas.Draining() {

@@ -31,7 +31,8 @@ func (d *Daemon) unready() error {
 	return nil
 }
 
-// publishHealth brings gRPC's health service up to date. After a stop has begun, that ignores it.
+// publishHealth brings gRPC's health service up to date. Once a stop has begun, that service ignores
+// updates.
 func (d *Daemon) publishHealth() {
 	d.publishing.Lock()
 	defer d.publishing.Unlock()
@@ -53,8 +54,9 @@ func (d *Daemon) withProbes(others http.Handler) http.Handler {
 	routes.Handle("/", others)
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		// A cluster that is full is so for every replica. To take them all out of their Service would
-		// also end the calls that need no new pod.
+		// When a cluster can start no more pods, that is true for every replica. Reporting them all as
+		// unready would take them all out of their Service, and so also stop the calls that need no new
+		// pod.
 		if problem := d.unready(); problem != nil && (!errors.Is(problem, errNoEngine) || !d.clusterAnswers.Load()) {
 			http.Error(w, problem.Error(), http.StatusServiceUnavailable)
 			return

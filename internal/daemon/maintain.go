@@ -28,7 +28,8 @@ func (d *Daemon) collectGarbage() {
 	})
 }
 
-// indexRecords keeps the records that queries must read one by one to a few seconds' worth.
+// indexRecords indexes new audit records every few seconds. Queries must scan those that are not indexed
+// yet.
 func (d *Daemon) indexRecords() {
 	for failing := false; !wait.Within(indexInterval, d.background.Done()); {
 		err := d.parts.Audit.Index(d.background)

@@ -73,8 +73,8 @@ func (d *Daemon) joinReplicas(ctx context.Context) error {
 	return nil
 }
 
-// followChanges takes up what other replicas have stored. Each call does that for itself, so this is for
-// what goes on between calls: watches, and sessions' processes.
+// followChanges polls for what other replicas have stored. Each call checks that for itself, so this
+// serves what goes on between calls: watches, and sessions' background processes.
 func (d *Daemon) followChanges() {
 	for !wait.Within(database.PollInterval/2, d.background.Done()) {
 		// While the database is away, nothing changes.

@@ -25,7 +25,8 @@ func openStore(
 	options := database.Options{Dir: dir, Database: store.Database, Log: log, BlobCache: store.BlobCache}
 	closeObjects := func() {}
 	if store.Blobs == nil && store.Database != "" {
-		// As objects they can be copied to a bucket later, and a daemon with another data folder is refused.
+		// Blobs are kept as objects even in the data folder. They can then be copied to a bucket later,
+		// and a daemon that has the same database and another data folder is refused.
 		store.Blobs = &objectstore.Location{Folder: filepath.Join(dir, "objects")}
 	}
 	if store.Blobs != nil {
@@ -45,7 +46,7 @@ func openStore(
 	}, nil
 }
 
-// withCause adds what an error keeps from callers, for the operator.
+// withCause appends a fault's cause, which is hidden from callers, to its message. It is for the operator.
 func withCause(err error) error {
 	if known, ok := errors.AsType[*fault.Error](err); ok && known.Unwrap() != nil {
 		return fmt.Errorf("%w (%w)", err, known.Unwrap())
@@ -53,8 +54,8 @@ func withCause(err error) error {
 	return err
 }
 
-// settleSharedStore does what a single host does at its start, and a replica must do whenever
-// another dies or is replaced.
+// settleSharedStore keeps cleaning up after replicas that have died or been replaced: it settles their
+// unfinished runs, and finishes a change of the secrets' key. A single host does both once, at its start.
 func (d *Daemon) settleSharedStore() {
 	for d.folder.Shared() && !wait.Within(settleInterval, d.background.Done()) {
 		rotated, err := d.parts.Secrets.Rotate(d.background)

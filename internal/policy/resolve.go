@@ -170,7 +170,8 @@ func (e *Effective) allowedBinding(grant *Grant, binding Binding) (allowed Bindi
 	return allowed, withheld
 }
 
-// Again resolves the same run under newer rules. It has no network if they refuse or lock it.
+// Again resolves the same run under newer rules. If they refuse the run, or would now lock it, the result
+// is empty, and so has no network.
 func (e *Effective) Again(rules *Policy) Effective {
 	request := e.request
 	request.Limits = Limits{} // a lower ceiling is no reason to cut a running process off

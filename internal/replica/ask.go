@@ -57,7 +57,8 @@ func (t Topic[Question, Answer]) Serve(g *Group, answer func(context.Context, Qu
 	})
 }
 
-// Ask puts a question to one peer. With a target, the peer answers only if it has that or can take it.
+// Ask sends a question to one peer. If target names a resource, the peer answers only if it holds that
+// resource or can claim it, and otherwise the error is ErrElsewhere.
 func (t Topic[Question, Answer]) Ask(ctx context.Context, p *Peer, target Target, question Question) (Answer, error) {
 	var got reply[Answer]
 	body, err := json.Marshal(question)
@@ -74,7 +75,7 @@ func (t Topic[Question, Answer]) Ask(ctx context.Context, p *Peer, target Target
 		return got.Answer, err
 	}
 	defer response.Body.Close()
-	// A release that does not know the topic has nothing to say on it.
+	// A peer of an older release may not know the topic. That counts as an empty answer.
 	if response.StatusCode == http.StatusNotFound {
 		return got.Answer, nil
 	}
@@ -101,7 +102,7 @@ func (t Topic[Question, Answer]) Survey(ctx context.Context, g *Group, question 
 	return eachPeer(g, func(peer *Peer) (Answer, error) { return t.Ask(ctx, peer, Target{}, question) })
 }
 
-// Insist asks every peer until it has answered or left.
+// Insist asks every peer, and asks again until that peer has answered or has left the group.
 func (t Topic[Question, Answer]) Insist(ctx context.Context, g *Group, question Question) error {
 	responses := eachPeer(g, func(peer *Peer) (answer Answer, err error) {
 		err = persist(ctx, func() (err error) {

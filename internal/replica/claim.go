@@ -23,7 +23,7 @@ const (
 	maxOffers = 3
 )
 
-// These say that a peer has not begun a call, so that it may be sent again.
+// These errors mean that a peer has not begun a call, so it is safe to send again.
 var (
 	// ErrElsewhere means that a replica does not have a resource, and cannot or will not take it.
 	ErrElsewhere = errors.New("another replica has it")
@@ -37,14 +37,15 @@ func isUntaken(err error) bool { return errors.Is(err, ErrElsewhere) || errors.I
 type Target struct {
 	// Resource names something that lives in one replica's memory at a time.
 	Resource string `json:"resource"`
-	// Prolongs marks a call that would put off a hand-over. A draining replica leaves it to the next holder.
+	// Prolongs marks a call that would keep the resource busy, such as a command in a session. A draining
+	// replica refuses it, so that it goes to the resource's next holder.
 	Prolongs bool `json:"prolongs,omitempty"`
 }
 
-// claim is this replica's hold on a resource, which its users share.
+// claim is this replica's hold on a resource. All who use the resource here share one claim.
 type claim struct {
 	users int
-	// changing is open while the database is asked to take or release it, and otherwise nil.
+	// changing is set while the claim is being taken or released in the database, and is closed after.
 	changing chan struct{}
 	release  func()
 	term     context.Context
@@ -127,7 +128,7 @@ func (g *Group) leave(resource string, c *claim) {
 	}
 }
 
-// settle ends a claim's change, which has left it with so many users.
+// settle finishes taking or releasing a claim: it sets the number of users, and wakes those who wait.
 func (g *Group) settle(resource string, c *claim, users int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -138,8 +139,8 @@ func (g *Group) settle(resource string, c *claim, users int) {
 	}
 }
 
-// Accept claims a resource for a call that is not to be sent on, or returns ErrElsewhere. A draining
-// replica takes nothing new.
+// Accept claims a resource for a call that this replica must either serve or refuse, such as one that a
+// peer forwarded. It refuses with ErrElsewhere. A draining replica claims nothing new.
 func (g *Group) Accept(ctx context.Context, target Target) (release func(), err error) {
 	if g.Draining() && (target.Prolongs || !g.Has(target.Resource)) {
 		return nil, ErrElsewhere
@@ -153,7 +154,7 @@ func (g *Group) Accept(ctx context.Context, target Target) (release func(), err 
 // send makes the call on a peer. It returns ErrElsewhere or ErrUnreachable only if the peer cannot
 // have begun it, and is then called again: when a dead holder's membership ends, its resources are free.
 func (g *Group) Route(ctx context.Context, target Target, send func(*Peer) error) (release func(), err error) {
-	// A call makes one hop at most, so it cannot go round.
+	// A call that a peer sent is never sent on again, so it cannot loop between replicas.
 	if g == nil || ctx.Value(fromPeerKey{}) == target.Resource {
 		return g.Claim(ctx, target.Resource, func() {})
 	}
@@ -190,7 +191,8 @@ func (g *Group) routeOnce(ctx context.Context, target Target, send func(*Peer) e
 	return nil, send(peer)
 }
 
-// persist calls try until a replica has taken the call, or it has waited too long.
+// persist repeats try, with growing pauses, for as long as it returns ErrElsewhere or ErrUnreachable. It
+// gives up after maxRouteWait, or after maxUnreachable with no answer.
 func persist(ctx context.Context, try func() error) error {
 	began := time.Now()
 	answered := began

@@ -30,8 +30,8 @@ import (
 	"github.com/skilld/skilld/internal/store/database"
 )
 
-// refreshPause is the least time between two readings of the members, which a stranger's connection
-// can ask for.
+// refreshPause is the least time between two readings of the members. A connection with an unknown key
+// causes one, so strangers could otherwise flood the database.
 const refreshPause = 20 * time.Millisecond
 
 // Options are a group's parts. All are required.
@@ -121,8 +121,8 @@ func (g *Group) Close() {
 	g.workers.Wait()
 }
 
-// Term returns a context that ends when this replica loses its membership, and with that its claims
-// and locks. It has ended for as long as the replica has not rejoined.
+// Term returns a context that ends when this replica loses its membership, and with that its claims and
+// locks. Until the replica rejoins, the context that it returns has already ended.
 func (g *Group) Term() context.Context {
 	if g == nil {
 		return context.Background()
@@ -155,7 +155,7 @@ func (g *Group) knownPeers() []*Peer {
 
 // findPeer returns a peer that matches, or nil. One that has only just joined may not be known yet.
 func (g *Group) findPeer(matches func(*Peer) bool) *Peer {
-	// A reading that was under way may be too old, so the second is the one that counts.
+	// The first refresh may join one that began before the peer did, so it takes two to be sure.
 	for tries := 0; ; tries++ {
 		peers := g.knownPeers()
 		if i := slices.IndexFunc(peers, matches); i >= 0 {

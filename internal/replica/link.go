@@ -93,7 +93,8 @@ func (p *Peer) Conn() (*grpc.ClientConn, error) { return p.conn() }
 // Calls returns the listener on which the peers' gRPC connections arrive, once they are authenticated.
 func (g *Group) Calls() net.Listener { return g.calls }
 
-// newCertificate makes this process's key. The certificate is only its envelope, so it needs no name or date.
+// newCertificate makes this process's key. Peers check only the key, so the certificate needs no name or
+// date.
 func newCertificate() (tls.Certificate, ed25519.PublicKey, error) {
 	public, private, err := ed25519.GenerateKey(nil)
 	if err != nil {

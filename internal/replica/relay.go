@@ -45,8 +45,8 @@ type (
 	localKey    struct{}
 )
 
-// Handle serves the requests that peers relay to paths of a pattern. They look as they did to the
-// first replica, but for what CameLocally says.
+// Handle registers a handler for callers' requests that peers relay. A request looks as it did to the
+// replica that first got it. CameLocally tells whether it came there over the operator's socket.
 func (g *Group) Handle(pattern string, handler http.Handler) { g.routes.Handle(pattern, handler) }
 
 // CameLocally reports whether a request was relayed, and if so, whether its caller came through a
@@ -87,7 +87,8 @@ func (g *Group) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	r.TLS = state
 	aborted := true
 	defer func() {
-		// The server would otherwise wait for a body that the peer waits to be asked for.
+		// After a panic the server would wait to read the body, which the peer sends only once it is asked
+		// for.
 		if aborted {
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now())
 		}
@@ -138,8 +139,9 @@ func (p *Peer) Unreachable(cause error) error {
 	return fmt.Errorf("%w from %s: %w", ErrUnreachable, p.Address, cause)
 }
 
-// Relay has the peer answer a caller's request, and suits Route. A request without a body must be safe
-// to repeat. With an error, nothing has been written to w.
+// Relay sends a caller's request to the peer, and copies the answer to w. Its errors are those that Route
+// expects of send, and after one nothing has been written to w. A request without a body may be sent
+// twice, and so must be safe to repeat.
 func (p *Peer) Relay(w http.ResponseWriter, r *http.Request, target Target, local bool) error {
 	from := envelope{Target: target, Local: local, TLS: r.TLS != nil}
 	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {

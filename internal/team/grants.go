@@ -91,7 +91,8 @@ func (m *Manager) CreateGrant(ctx context.Context, request GrantRequest) (Grant,
 	return Grant{Grant: stored}, effects, err
 }
 
-// bind returns a request's settings with the whole digest that it means, if it means one.
+// bind parses a request's settings. If the request names a skill or a short digest, it adds the whole
+// digest of that version.
 func (m *Manager) bind(ctx context.Context, request GrantRequest) (config.Settings, error) {
 	settings, err := config.ParseSettings(request.Settings)
 	if err != nil {
@@ -141,8 +142,8 @@ func (m *Manager) RemoveGrant(ctx context.Context, tenant, id string) (Grant, er
 	return Grant{Grant: removed}, m.Refresh(ctx)
 }
 
-// effects returns the values that change for a run, and all the hosts and secrets that it then
-// holds, since it is the two together that can leak.
+// effects returns the settings that a grant changes for a run. It also lists every host and secret that
+// the run then has, changed or not, since a secret can leak to any of those hosts.
 func (m *Manager) effects(
 	ctx context.Context, tenant string, before, after *policy.Effective,
 ) ([]policy.Setting, error) {

@@ -48,8 +48,9 @@ func LackName(lack runs.Lack) string {
 	return lack.Name
 }
 
-// Needs returns the needs that are still unmet, of a tenant or of audit.AllTenants, in order of Key.
-// With an id it returns that one, met or not. Each takes work, so it stops at most of those that are wanted.
+// Needs returns the unmet needs of a tenant, or of audit.AllTenants, in order of Key. With an id it
+// returns that need, met or not. Working out an offer is costly, so it does that only for needs that pass
+// wanted, and returns no more than `most`.
 func (m *Manager) Needs(
 	ctx context.Context, tenant, id string, wanted func(Offer) bool, most int,
 ) (offers []Offer, err error) {
@@ -79,7 +80,8 @@ func (m *Manager) Needs(
 	return offers, err
 }
 
-// complete tries the grant for a need on the policy, and offers it only if the need is then met.
+// complete fills in an offer. It proposes a grant, tries that on a copy of the policy, and offers it only
+// if the need would then be met.
 func (m *Manager) complete(ctx context.Context, o *Offer) error {
 	j := m.current.Load()
 	tenant, err := j.policy.Tenant(o.Tenant)
@@ -136,7 +138,8 @@ func (m *Manager) complete(ctx context.Context, o *Offer) error {
 	return err
 }
 
-// explainGranted is for a need that the policy allows. It stays listed if that did not help.
+// explainGranted gives the advice for a need that the policy already allows. The need stays listed if the
+// run that lacked it had the grant too.
 func (m *Manager) explainGranted(ctx context.Context, o *Offer) error {
 	o.Advice = "it is granted by now"
 	if o.Kind == runs.Secret {

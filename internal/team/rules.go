@@ -64,7 +64,8 @@ func (r *Rules) Reload(file *config.Config) {
 	r.publish(file, r.current.Load().stored)
 }
 
-// Refresh takes up what any handle has stored. If nothing has changed, it costs one look-up.
+// Refresh puts in force what this or any other replica has stored. If nothing has changed, it costs one
+// look-up.
 func (r *Rules) Refresh(ctx context.Context) error {
 	revision, err := r.store.Revision()
 	if err != nil || revision <= r.current.Load().stored.Revision {
@@ -105,7 +106,8 @@ func (j *joined) addTenants() {
 		switch {
 		case stored.State == tenancy.Removed:
 		case stored.State == tenancy.Removing:
-			// Even the file cannot have the name yet, or its tenant would get what is left.
+			// A tenant of this name in the file is off too, or it would inherit the data that is not yet
+			// deleted.
 			j.policy = j.policy.Without(name)
 			j.tenantProblems[name] = "its removal has not finished: if it stays so, run `skillctl tenant remove`"
 		case j.inFile(name):
@@ -157,5 +159,5 @@ func (r *Rules) Warnings() (warnings []string) {
 	return warnings[:min(len(warnings), maxWarnings)]
 }
 
-// Since returns the time from which the audit records of a name are those of its present tenant.
+// Since returns when the present tenant of a name began. Older audit records are an earlier tenant's.
 func (r *Rules) Since(tenant string) time.Time { return r.current.Load().stored.Tenants[tenant].Since }

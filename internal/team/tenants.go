@@ -60,7 +60,7 @@ func (m *Manager) Tenants() (tenants []Tenant) {
 	return tenants
 }
 
-// state returns Removed for a name that was never stored, too.
+// state returns a tenant's stored state. A name that was never stored counts as Removed.
 func (j *joined) state(tenant string) tenancy.State {
 	if stored, ok := j.stored.Tenants[tenant]; ok {
 		return stored.State
@@ -68,9 +68,10 @@ func (j *joined) state(tenant string) tenancy.State {
 	return tenancy.Removed
 }
 
-// change calls do with the latest rules while no handle changes the tenant, and puts what it stored in force.
+// change locks a tenant against every replica, calls do with the latest rules, and then puts what do
+// stored in force.
 func (m *Manager) change(ctx context.Context, tenant string, do func(*joined) error) error {
-	// No settings are valid for any name, so this checks the name alone.
+	// Empty settings are always valid, so this checks only the name.
 	if _, err := config.ParseTenant(tenant, ""); err != nil {
 		return err
 	}
@@ -200,7 +201,8 @@ func (m *Manager) finishRemoval(ctx context.Context, name string) error {
 	return m.store.PutTenant(ctx, tenancy.Tenant{Name: name, State: tenancy.Removed, Since: time.Now()})
 }
 
-// purge deletes the things of a name that no new call can have. Each step may write what a later one removes.
+// purge deletes all that a tenant has. New calls must already be unable to act as it. The order matters: a
+// step may write something that a later one removes.
 func (m *Manager) purge(ctx context.Context, name string) error {
 	for _, step := range []func(context.Context, string) error{
 		m.EndCalls, m.store.Revoke, m.stopSessions,

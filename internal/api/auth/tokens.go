@@ -142,7 +142,7 @@ func (t *Tokens) Authenticate(ctx context.Context, value string) (_ context.Cont
 	return ctx, Identity{Tenant: token.Tenant, User: token.User, Scopes: token.Scopes, Subject: token.ID}, done, nil
 }
 
-// endRevoked ends the calls whose tokens another handle has revoked.
+// endRevoked ends the calls whose tokens another replica has revoked.
 func (t *Tokens) endRevoked() {
 	byToken := map[string][]*activeCall{}
 	t.mu.Lock()

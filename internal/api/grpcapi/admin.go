@@ -162,7 +162,8 @@ func (s *adminService) RejectSkill(ctx context.Context, request *v1.RejectSkillR
 	return &v1.RejectSkillResponse{}, nil
 }
 
-// The records of the three calls below concern every tenant, so they give no figures.
+// The three calls below concern every tenant, and one tenant may read their audit records. So those
+// records hold no sizes or counts.
 
 func (s *adminService) VerifyStore(ctx context.Context, _ *v1.VerifyStoreRequest) (*v1.VerifyStoreResponse, error) {
 	problems, err := s.Host.Verify(ctx)

@@ -76,7 +76,7 @@ type Host interface {
 	Collect(ctx context.Context) (freedBytes int64, err error)
 	// Backup writes a tar archive of the data folder, and returns a line for each problem in that.
 	Backup(ctx context.Context, to io.Writer) (problems []string, err error)
-	// ConsoleLink returns what a sign-in link has before its code, or nothing if there is no console.
+	// ConsoleLink returns the URL to which a sign-in's code is appended, or "" if there is no console.
 	ConsoleLink() string
 }
 
@@ -182,7 +182,8 @@ func (a *API) EndCalls() {
 	a.endCalls(fault.New(fault.ShuttingDown, "the daemon is stopping: try again once it is back"))
 }
 
-// EndWatches ends the calls that only their callers would end, so that those go to another replica.
+// EndWatches ends the calls that would never end by themselves, such as WatchSkills, so that their callers
+// reconnect to another replica.
 func (a *API) EndWatches() {
 	a.endWatches(fault.New(fault.ShuttingDown, "this replica is stopping: call again, and another will answer"))
 }

@@ -32,11 +32,12 @@ import (
 // forwardedTargetKey carries a replica.Target as JSON.
 const forwardedTargetKey = "skilld-forwarded-target-bin"
 
-// errForwarded keeps a handler from a request that another replica has served.
+// errForwarded stops a handler whose call another replica has served. The gate treats it as success.
 var errForwarded = errors.New("another replica served the call")
 
-// headersMark stands for the handler's own headers in a forwarded stream, whose real ones were sent in
-// step 2. It is a message with one field, whose number no message of the API has.
+// headersMark is a message that means "the handler has sent its headers". A stream has only one set of
+// headers, and a forwarded stream used those in step 2. The mark has one field, whose number no message of
+// the API has.
 const headersMark = "\xf8\xff\xff\xff\x0f\x01"
 
 // sessionOf returns the session that a call's first message is for, if any, and whether it is a command.
@@ -123,8 +124,8 @@ func (g *gate) forward(
 	return explainForwarded(ctx, err, target.Prolongs)
 }
 
-// explainForwarded returns the peer's own refusal, if it gave one. Otherwise it keeps the break of a
-// command from looking safe to retry.
+// explainForwarded turns the error of a forwarded call into a fault: the peer's own, if it sent one. A
+// command whose connection broke gets RunLost, since its script may have run and a retry is not safe.
 func explainForwarded(ctx context.Context, err error, isCommand bool) error {
 	if stated := codec.FaultOf(status.Convert(err)); stated != nil && ctx.Err() == nil {
 		return stated
@@ -146,7 +147,8 @@ func explainForwarded(ctx context.Context, err error, isCommand bool) error {
 func relayUnary(response *codec.Encoded) func(grpc.ClientStream) error {
 	return func(peer grpc.ClientStream) error {
 		_ = peer.CloseSend() // It never fails.
-		// A status that is wrapped gets gRPC's own words in its message.
+		// The error is not wrapped or joined, since gRPC would then add its own words to the status's
+		// message.
 		if err := peer.RecvMsg(response); err != nil {
 			return err
 		}
@@ -176,8 +178,8 @@ func (s *gatedStream) relay(peer grpc.ClientStream) error {
 	return s.relayResponses(peer)
 }
 
-// relayResponses gives up on a caller that has stalled, as the peer does. The peer's end would wait
-// behind the responses that are unread.
+// relayResponses passes the peer's messages to the caller. It needs a stall limit of its own: when the
+// peer gives up on a caller that does not read, that news waits behind the unread messages.
 func (s *gatedStream) relayResponses(peer grpc.ClientStream) error {
 	send := withStallLimit(s.ctx, func(message *codec.Encoded) error { return s.SendMsg(message) })
 	for {

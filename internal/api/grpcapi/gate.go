@@ -80,8 +80,8 @@ func (c *call) endWith(ctx context.Context) {
 
 func (c *call) addRecord(record audit.Record) { c.records = append(c.records, record) }
 
-// listedTenant returns the tenant whose things the caller lists, or everyone,
-// which is the store's way to say all tenants.
+// listedTenant returns the tenant to filter a list by. For an operator who named no tenant it returns
+// everyone, which is the value that means "all tenants" to the store in question.
 func (c *call) listedTenant(everyone string) string {
 	if c.allTenants {
 		return everyone
@@ -183,18 +183,20 @@ func (g *gate) admit(ctx context.Context, c *call) (context.Context, error) {
 	if err != nil {
 		return ctx, err
 	}
-	// A grant may have been removed. But the operator must be able to see into a store that cannot be read.
+	// If the policy could not be refreshed, it may still hold a grant that was removed, so the call is
+	// refused. The operator's oversight calls go on, since they are how such an outage is diagnosed.
 	if stale != nil && !c.isOversight() {
 		return ctx, stale
 	}
-	// The end of the membership voids the call's locks.
+	// A replica that loses its membership loses its locks too, so the call must end with it.
 	if g.Replicas != nil && term.Err() == nil {
 		c.endWith(term)
 	}
 	if g.trust != trustInProcess && isEndless(c.method) {
 		c.endWith(g.watches)
 	}
-	// This comes before the policy is read, so that a removal misses no call. It must not wait for itself.
+	// The call is tracked before its tenant is looked up, so that removing the tenant cannot miss it.
+	// Operator-only calls are not tracked, or RemoveTenant would wait for itself.
 	if c.rule.access != operatorOnly {
 		g.inProgress.track(c)
 	}

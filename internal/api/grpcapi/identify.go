@@ -105,7 +105,8 @@ func bearerToken(presented []string) (token string, ok bool) {
 	return strings.TrimSpace(token), strings.EqualFold(scheme, "bearer")
 }
 
-// authenticateJWT also looks the tenant up, so that a claim cannot make one up for the records.
+// authenticateJWT verifies a JWT, and checks that its tenant exists. Otherwise a claim could put an
+// invented tenant into the audit records.
 func (a *API) authenticateJWT(ctx context.Context, jwt string) (context.Context, auth.Identity, func(), error) {
 	ctx, identity, done, err := a.Issuers.Authenticate(ctx, jwt)
 	if err != nil {

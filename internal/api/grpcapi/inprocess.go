@@ -64,9 +64,9 @@ func (a *API) clientFor(ctx context.Context) *client.Client {
 	return client.New(conn)
 }
 
-// ConnForRequest returns a connection that acts as the sender of an HTTP request, and a key that
-// stands for its credentials. They are checked at each call. A valid JWT is renewable: its key
-// stands for the identity that it gives, and so is the same for the token that replaces it.
+// ConnForRequest returns a connection that calls with an HTTP request's credentials, which the gate checks
+// at each call. key is the same only for the same caller. For a valid JWT, key is made from the identity
+// and not from the token, so it stays the same when the token is refreshed; renewable says so.
 func (a *API) ConnForRequest(r *http.Request, trust Trust) (_ grpc.ClientConnInterface, key string, renewable bool) {
 	var certificate *x509.Certificate
 	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {

@@ -20,7 +20,8 @@ func (g *gate) audit(c *call, failure *fault.Error) {
 		return
 	}
 	records := c.records
-	// A replica that is no member can write nothing, and refuses every call for that one reason.
+	// A replica that has lost its membership cannot write records, and refuses every call for that one
+	// reason.
 	if failure != nil && failure.Reason != fault.Cancelled && g.Replicas.Term().Err() == nil {
 		records = append(records, c.refusal(c.skill, failure))
 	}

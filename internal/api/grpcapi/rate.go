@@ -16,9 +16,9 @@ const (
 	waitsForRateKey = "skilld-waits-for-rate"
 )
 
-// waitForRate holds a call to its tenant's rate. Most calls are refused at once
-// if they are past it, but a tool's or a page's may wait briefly. Each makes several calls
-// in a row, so under a small burst it would be refused at every try.
+// waitForRate holds a call to its tenant's rate. Most calls are refused at once if they are past it, but
+// those of a model's tool or a console's page may wait briefly. A tool or a page makes several calls in a
+// row, so with a small rate.burst it could otherwise never succeed.
 func (a *API) waitForRate(ctx context.Context, tenant string) error {
 	began := time.Now()
 	for {

@@ -62,7 +62,8 @@ func (s *skillService) targetOf(c *call, request versionRequest) (runner.Target,
 	return runner.Target{Tenant: c.Tenant, Skill: request.GetSkill(), Digest: digest, Resolved: c.resolved}, err
 }
 
-// policyOf also tells a reviewer who names a waiting version what that would get once it is approved.
+// policyOf returns a version with its policy. For an admin who names a version that waits for review, that
+// is the policy that it would get once it is approved.
 func (s *skillService) policyOf(ctx context.Context, request versionRequest) (catalog.Skill, *policy.Effective, error) {
 	c := callOf(ctx)
 	target, err := s.targetOf(c, request)

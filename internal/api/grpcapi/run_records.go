@@ -14,7 +14,7 @@ import (
 	"github.com/skilld/skilld/internal/team"
 )
 
-// followInterval is how often a follower looks in the database, where every handle's records are.
+// followInterval is how often FollowRecords polls the database, which has every replica's records.
 const followInterval = 500 * time.Millisecond
 
 func (s *recordService) GetRun(ctx context.Context, request *v1.GetRunRequest) (*v1.GetRunResponse, error) {
@@ -37,7 +37,7 @@ func (s *recordService) GetRun(ctx context.Context, request *v1.GetRunRequest) (
 	if details.Timings.Total > 0 {
 		response.Timings = timingsMessage(details.Timings)
 	}
-	// What a tenant has stopped keeping is no longer shown, though it has yet to expire.
+	// Once a tenant turns keep off, what was stored before is hidden too.
 	if tenant, err := s.Policy().Tenant(record.Tenant); err == nil && details.Transcript != nil {
 		kept := &v1.Transcript{}
 		if tenant.Keep.Arguments {
@@ -74,7 +74,7 @@ func (s *recordService) FollowRecords(
 		}
 		return follower.Next(ctx, live)
 	}
-	// The first look only marks what has ended, of which the list then has the newest.
+	// The first look only sets the follower's starting point. The records before that come from List.
 	if _, err := look(); err != nil {
 		return err
 	}

@@ -66,7 +66,7 @@ func (s *sessionService) ListSessions(ctx context.Context, request *v1.ListSessi
 	}
 	page, next, err := fittingPage(request.PageSize, sessionMessage, func(size int) ([]listedSession, string, error) {
 		var listed []listedSession
-		// Each tenant may take a question to the other replicas, so this stops once the page is full.
+		// Listing a tenant's sessions may ask the other replicas, so this stops once the page is full.
 		for i := 0; i < len(tenants) && len(listed) <= size; i++ {
 			infos, err := s.Sessions.List(ctx, auth.Identity{Tenant: tenants[i].Name, User: c.User})
 			if err != nil {

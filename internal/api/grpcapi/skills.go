@@ -40,8 +40,8 @@ func (a *API) digestOf(c *call, request versionRequest) (filetree.Hash, error) {
 	return a.Catalog.ExpandDigest(c.Tenant, request.GetSkill(), request.GetDigest())
 }
 
-// pin holds the version that a request names until the call ends. A call that only reads files
-// may have one that waits for review, if the caller is a reviewer and names its digest. A model never is one.
+// pin holds the version that a request names until the call ends. With onlyReads, an admin who names a
+// digest may also get a version that waits for review. A model's calls never have the admin scope.
 func (s *skillService) pin(ctx context.Context, request versionRequest, onlyReads bool) (*catalog.Pinned, error) {
 	c, pin := callOf(ctx), s.Catalog.Pin
 	digest, err := s.digestOf(c, request)

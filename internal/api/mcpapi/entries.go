@@ -125,7 +125,8 @@ func (h *Handler) open(from caller, shared bool, earlier *record) (*entry, error
 	return e, nil
 }
 
-// abandon undoes an entry that was never added. Whatever files it has are from before, and stay.
+// abandon ends an entry that was never added. It removes no files: any that exist belong to the
+// conversation that the entry was to resume.
 func (e *entry) abandon() {
 	e.end(errHandedOver)
 	if e.server != nil {
@@ -152,8 +153,8 @@ func (h *Handler) join(ctx context.Context, parent *entry, handle string) (_ *co
 	return e.conversation, func() { h.leave(e) }, nil
 }
 
-// openConversation keeps the caller's server for as long as the conversation, since that
-// server is what learns of a revoked token.
+// openConversation starts or resumes a conversation of a caller without MCP sessions. It keeps parent, the
+// caller's server, open for as long, since that server is what learns of a revoked token.
 func (h *Handler) openConversation(parent *entry, earlier *record) (*entry, error) {
 	e, err := h.newEntry(parent.lifetime, parent.caller, earlier)
 	if err != nil {

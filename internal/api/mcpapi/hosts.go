@@ -6,7 +6,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// quirks are the ways in which a host keeps an answer, or part of one, from its model.
+// quirks are the ways in which a host would keep an answer, or part of one, from its model.
 type quirks struct {
 	// descriptionBytes is where it cuts a tool's description. Zero means nowhere.
 	descriptionBytes int

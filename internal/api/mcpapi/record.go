@@ -161,7 +161,8 @@ func (h *Handler) reopen(from caller, found *record) (*entry, error) {
 	return h.openConversation(parent, found)
 }
 
-// repeatHandshake makes the SDK know an MCP session that began elsewhere. It has no other way to be told.
+// repeatHandshake sends the SDK an initialize request for an MCP session that began on another replica.
+// The SDK has no other way to restore a session.
 func (h *Handler) repeatHandshake(e *entry, found *record) error {
 	body, err := json.Marshal(map[string]any{
 		"jsonrpc": "2.0", "id": "resume", "method": "initialize",

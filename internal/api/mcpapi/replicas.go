@@ -90,8 +90,8 @@ func peek(body []byte) (method, handle string) {
 	return method, handle
 }
 
-// endable returns a request that only waits for notifications, as one that EndStreams ends. One that
-// was relayed would only come here again, so it lasts until its conversation moves.
+// endable ties a request that only waits for notifications to EndStreams. A relayed request is left alone:
+// its client would only be routed here again, so it lasts until its conversation moves.
 func (h *Handler) endable(r *http.Request) (_ *http.Request, done func()) {
 	if h.options.Replicas == nil || h.options.Replicas.Relayed(r) {
 		return r, func() {}
@@ -121,8 +121,9 @@ func (h *Handler) HandOver(ctx context.Context) {
 	}
 }
 
-// listen counts one of an entry's requests as no reason to keep it on this replica, until done. Meanwhile it
-// keeps the record fresh, or the conversation would look expired as soon as no replica had it.
+// listen marks one of an entry's requests as only waiting for notifications, until done is called. Such a
+// request does not hold up HandOver. Meanwhile it saves the record from time to time, or the conversation
+// would look expired as soon as no replica had it.
 func (h *Handler) listen(e *entry) (done func()) {
 	if h.options.Replicas == nil {
 		return func() {}
@@ -147,14 +148,15 @@ func (h *Handler) listen(e *entry) (done func()) {
 	}
 }
 
-// enterAnywhere is enter for a conversation that may have been another replica's. Its caller has routed it here.
+// enterAnywhere is enter, but resumes the conversation from its record if it is not in memory here. The
+// request must have been routed to this replica first.
 func (h *Handler) enterAnywhere(ctx context.Context, handle string, from caller, maxRequests int) (*entry, error) {
 	for {
 		e, err := h.enter(handle, from, maxRequests)
 		if !errors.Is(err, errNoMCPSession) || h.options.Replicas == nil || !isHandle(handle) {
 			return e, err
 		}
-		// It goes round again only if a drain lets go of the conversation before it is entered.
+		// The loop repeats only if a drain hands the conversation over between resume and enter.
 		_, err, _ = h.resuming.Do(handle+from.key, func() (any, error) { return nil, h.resume(handle, from) })
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err

@@ -121,7 +121,8 @@ func (s *server) start() error {
 		err = errors.Join(s.refreshTools(s.conversation.lifetime, quirks{}), s.addSkillMethods())
 	}
 	if err != nil {
-		// Whatever files it has are from before, and stay. So closing cannot fail.
+		// Any files belong to a conversation that was being resumed, and must stay. With this cause, close
+		// removes nothing, and so cannot fail.
 		s.conversation.end(errHandedOver)
 		_ = s.conversation.close()
 		return err

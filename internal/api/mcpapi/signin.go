@@ -37,7 +37,8 @@ func (h *Handler) refuseCaller(w http.ResponseWriter, r *http.Request, err error
 	if errors.Is(err, fault.Unauthenticated) {
 		w.Header().Set("WWW-Authenticate", h.challenge(r))
 	}
-	// A client gives its whole MCP session up if its stream of notices is refused, but opens one that ends again.
+	// A client drops its whole MCP session if its stream of notifications is refused, but reopens a stream
+	// that merely ends. So after a temporary failure the stream is accepted, and ended at once.
 	passing := errors.Is(err, fault.StoreUnavailable) || errors.Is(err, fault.DaemonUnreachable) ||
 		errors.Is(err, fault.ShuttingDown) || r.Context().Err() != nil
 	if passing && r.Method == http.MethodGet && r.Header.Get(mcpSessionHeader) != "" && !isTransfer(r) {

@@ -10,7 +10,8 @@ import (
 const (
 	// deletesPerWrite keeps a collection from holding up other writers.
 	deletesPerWrite = 500
-	// writer is the owner for which all vectors are written, since no other write touches them.
+	// writer stands in for a tenant in WriteFor. No other write touches the vectors, so they need no
+	// tenant's lock.
 	writer = "/embeddings"
 )
 

@@ -126,7 +126,8 @@ func (v *Verifier) Authenticate(
 	if err != nil {
 		return nil, auth.Identity{}, nil, err
 	}
-	// A deadline would be passed on, and be taken for the caller's own.
+	// This uses a timer. A context's deadline would be passed on to other calls, and be taken for the
+	// caller's own.
 	ctx, cancel := context.WithCancelCause(ctx)
 	expiry := time.AfterFunc(time.Until(expires), func() { cancel(expired()) })
 	return ctx, identity, func() {
