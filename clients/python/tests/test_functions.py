@@ -60,6 +60,11 @@ def test_run_code_takes_its_released_positions(skills):
     assert "from stdin" in skills.run_code("shell", "bash", "cat", "from stdin", 30)
 
 
+def test_run_code_is_listed_as_needing_no_skill(conversation):
+    [tool] = [tool for tool in conversation.tools if tool.name == "run_code"]
+    assert tool.input_schema["required"] == ["language", "code"]
+
+
 def test_a_functions_text_carries_pictures_and_files(skills):
     text = skills.run_skill_script("shell", "run.sh", [f"base64 -d >dot.png <<<{PIXEL}"])
     assert [image.data_url for image in text.images] == ["data:image/png;base64," + PIXEL]

@@ -5,6 +5,9 @@ package toolapi
 import (
 	"bytes"
 	"context"
+	"strings"
+
+	"google.golang.org/grpc/metadata"
 
 	"github.com/skilld/skilld/client"
 	"github.com/skilld/skilld/fault"
@@ -39,7 +42,23 @@ func (s *Service) ListTools(ctx context.Context, request *v1.ListToolsRequest) (
 		return nil, err
 	}
 	tools, err := conversation.Tools(ctx)
-	return &v1.ListToolsResponse{Tools: toolMessages(tools)}, err
+	messages := toolMessages(tools)
+	if fromReleasedPython(ctx) {
+		for _, tool := range messages {
+			if tool.GetName() == "run_code" {
+				tool.InputSchemaJson = strings.Replace(tool.GetInputSchemaJson(), `"required":[`, `"required":["skill_id",`, 1)
+			}
+		}
+	}
+	return &v1.ListToolsResponse{Tools: messages}, err
+}
+
+// fromReleasedPython reports whether the caller may be the first release's Python client, which
+// unlike later ones does not name itself. It puts a tool's required parameters first, so its
+// programs' run_code(skill_id, language, code) works only while all three are listed as required.
+func fromReleasedPython(ctx context.Context) bool {
+	agent := strings.Join(metadata.ValueFromIncomingContext(ctx, "user-agent"), " ")
+	return strings.Contains(agent, "grpc-python/") && !strings.Contains(agent, "skilld-python")
 }
 
 func toolMessages(tools []toolkit.Tool) (messages []*v1.Tool) {

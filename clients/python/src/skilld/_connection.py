@@ -23,6 +23,8 @@ QUICK_SECONDS = 30
 _MAY_RUN_A_SCRIPT = ("SkillService/RunScript", "ToolService/CallTool", "ToolService/ContinueSubagent")
 
 _CHANNEL_OPTIONS = (
+    # Without it, the daemon lists the tools as the first release's client needs them.
+    ("grpc.primary_user_agent", "skilld-python"),
     ("grpc.max_receive_message_length", 80 << 20),
     # A script runs at most once.
     ("grpc.enable_retries", 0),
