@@ -58,8 +58,8 @@ func (d *Daemon) listenMCP(tlsConfig *tls.Config) error {
 		Identify: func(r *http.Request) (grpc.ClientConnInterface, string, bool) {
 			return d.api.ConnForRequest(r, trustOf(r))
 		},
-		SignIn: d.signIn, NoHandles: d.started.MCP.NoHandles,
-		Hold: d.parts.Queue.Hold, RemoveWorkspace: d.removeWorkspace,
+		SignIn: d.signIn,
+		Hold:   d.parts.Queue.Hold, RemoveWorkspace: d.removeWorkspace,
 		AllowedOrigins: d.started.MCP.AllowedOrigins, IdleTimeout: mcpIdleTimeout, Version: version.String(),
 	}
 	if d.parts.Replicas != nil {

@@ -185,7 +185,7 @@ func TestMCPHostSignsInFromTheMetadata(t *testing.T) {
 	if got := challenge(); got != `401 Bearer resource_metadata="`+origin+`/.well-known/oauth-protected-resource/mcp", scope="skills"` {
 		t.Errorf("a stranger gets %s", got)
 	}
-	for _, path := range []string{"/mcp", "/mcp?wait=50s", ""} {
+	for _, path := range []string{"/mcp", "/mcp?wait=50s", "/mcp?handles", ""} {
 		signIn, err := extauth.NewClientCredentialsHandler(&extauth.ClientCredentialsHandlerConfig{
 			Credentials: &oauthex.ClientCredentials{
 				ClientID: p.Register(inGroup(ada, "customers")), ClientSecretAuth: &oauthex.ClientSecretAuth{ClientSecret: oidctest.Secret},
@@ -218,7 +218,7 @@ func TestConversationOutlastsItsTokenButNotItsIdentity(t *testing.T) {
 		host := &bearer{}
 		host.token.Store(p.Token(account))
 		transport := &mcp.StreamableClientTransport{
-			Endpoint: "http://" + d.MCPAddress().Address + "/mcp", HTTPClient: &http.Client{Transport: host},
+			Endpoint: "http://" + d.MCPAddress().Address + "/mcp?handles", HTTPClient: &http.Client{Transport: host},
 		}
 		session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).
 			Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: protocol})

@@ -91,7 +91,7 @@ func TestConformance(t *testing.T) {
 		"--scenario sep-2640-skills-directory",
 	} {
 		output := p.types(`conformance server --url "$URL" --expected-failures "$LIST" `+scenarios,
-			"URL="+front.URL+"/mcp", "LIST="+notApplicable)
+			"URL="+front.URL+"/mcp?handles", "LIST="+notApplicable)
 		t.Log(scenarios, output[max(0, strings.Index(output, "=== SUMMARY"), strings.Index(output, "Test Results")):])
 	}
 }

@@ -92,18 +92,23 @@ func TestFindInstallAndRun(t *testing.T) {
 }
 
 func TestFindInstallAndRunOverHTTP(t *testing.T) {
+	t.Run("as in the manual", func(t *testing.T) { findInstallAndRunAt(t, "/mcp") })
+	t.Run("with handles", func(t *testing.T) { findInstallAndRunAt(t, "/mcp?handles") })
+}
+
+func findInstallAndRunAt(t *testing.T, path string) {
 	inEveryHost(t, func(t *testing.T, h host) {
 		p := newPerson(t, overHTTP+publishChartSkill(t))
 		p.variables = append(p.variables, "SKILLD_TOKEN="+p.daemon.Token("default"))
-		here := "http://" + p.daemon.MCPAddress().Address
-		p.types(strings.Replace(manualLine(t, h, true), "https://skills.example:7444", here, 1))
+		here := "'http://" + p.daemon.MCPAddress().Address + path + "'"
+		p.types(strings.Replace(manualLine(t, h, true), "https://skills.example:7444/mcp", here, 1))
 		write := call{"write_workspace_file", object{"path": "sales.csv", "content": read(t, p.project, "sales.csv")}}
 		_, last := p.asks(h, "Chart revenue by quarter.", chartCalls(write)...).sent()
 
 		holds(t, last, chartResults...)
 		holds(t, last, h.picture+base64.StdEncoding.EncodeToString([]byte("\x89PNG\r\n")))
-		if carried := handle.MatchString(last); carried != (h.program == "claude") {
-			t.Errorf("the model carried a handle: %t. The manual says that only Claude Code's does", carried)
+		if carried := handle.MatchString(last); carried != (h.program == "claude" && path != "/mcp") {
+			t.Errorf("the model carried a handle: %t. The manual says that only Claude Code's does, on request", carried)
 		}
 	})
 }

@@ -57,7 +57,7 @@ func TestAWorkbookBecomesAPDFThroughMCP(t *testing.T) {
 			}
 			return content
 		}
-		host := connect(t, &mcp.StreamableClientTransport{Endpoint: "http://skilld/mcp", HTTPClient: web})
+		host := connect(t, &mcp.StreamableClientTransport{Endpoint: "http://skilld/mcp?handles", HTTPClient: web})
 		first := call(t, host, "list_workspace_files", map[string]any{"conversation": "new"})
 		handle := first.Meta["skilld/conversation"]
 		send(http.MethodPut, "http://skilld/mcp/files/"+handle.(string)+"/sales.xlsx", workbook)

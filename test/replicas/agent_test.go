@@ -51,7 +51,7 @@ func connect(t *testing.T, to *daemontest.Process, protocol, token string) *agen
 		},
 	})
 	transport := &mcp.StreamableClientTransport{
-		Endpoint: "http://localhost/mcp", HTTPClient: &http.Client{Transport: a}, MaxRetries: 100,
+		Endpoint: "http://localhost/mcp?handles", HTTPClient: &http.Client{Transport: a}, MaxRetries: 100,
 	}
 	var err error
 	a.session, err = host.Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: protocol})

@@ -60,8 +60,7 @@ func TestHandles(t *testing.T) {
 
 	t.Run("are bound to their caller", func(t *testing.T) {
 		as := func(transport http.RoundTripper) *host {
-			web := &http.Client{Transport: transport}
-			return connect(t, &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: web}, hostOptions{})
+			return connect(t, throughWeb(url+"?handles", transport), hostOptions{})
 		}
 		owner := as(asUser{token, "ann"})
 		owner.call("write_workspace_file", object{"path": "a", "content": "private"})
@@ -103,12 +102,23 @@ func TestHandles(t *testing.T) {
 	})
 }
 
-func TestWithoutHandlesAClientThatKnowsNoneKeepsItsFiles(t *testing.T) {
-	d := daemontest.Start(t, daemontest.Options{NoEngine: true, Config: strings.Replace(overHTTP, "mcp: {", "mcp: {handles: false, ", 1)})
-	h := overNetwork(t, endpoint(d), d.Token("default"), "")
+func TestAClientThatKnowsNoHandlesKeepsItsFiles(t *testing.T) {
+	d := daemontest.Start(t, daemontest.Options{NoEngine: true, Config: overHTTP})
+	h := connect(t, throughWeb(endpoint(d), bearer(d.Token("default"))), hostOptions{})
 	h.call("write_workspace_file", object{"path": "a", "content": "kept"})
 	h.call("read_workspace_file", object{"path": "a"}, "kept")
 	if version := h.InitializeResult().ProtocolVersion; h.handle != "" || version != olderProtocol {
 		t.Errorf("the client speaks %s, with the handle %q", version, h.handle)
+	}
+}
+
+func TestARequestOfTheLatestVersionNeedsNoProbe(t *testing.T) {
+	d := daemontest.Start(t, daemontest.Options{NoEngine: true, Config: overHTTP})
+	const list = `{"jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": {"_meta": {
+		"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}}}`
+	header := send(t, http.StatusOK, http.MethodPost, endpoint(d), list,
+		"Authorization", "Bearer "+d.Token("default"), "Mcp-Protocol-Version", "2026-07-28", "Mcp-Method", "tools/list")
+	if id := header.Get(session); id != "" {
+		t.Errorf("it opened the MCP session %q", id)
 	}
 }

@@ -51,8 +51,16 @@ func stdio(d *daemontest.Daemon, args ...string) *mcp.CommandTransport {
 
 func endpoint(d *daemontest.Daemon) string { return "http://" + d.MCPAddress().Address + "/mcp" }
 
+// streamable asks for handles, so that a client gets the version that it names, or else the latest.
 func streamable(url, token string) mcp.Transport {
-	return &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: bearer(token)}, MaxRetries: -1}
+	if strings.Contains(url, "?") {
+		return throughWeb(url+"&handles", bearer(token))
+	}
+	return throughWeb(url+"?handles", bearer(token))
+}
+
+func throughWeb(url string, transport http.RoundTripper) mcp.Transport {
+	return &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: transport}, MaxRetries: -1}
 }
 
 type bearer string

@@ -23,6 +23,7 @@ import (
 const (
 	mcpSessionHeader = "Mcp-Session-Id"
 	versionHeader    = "Mcp-Protocol-Version"
+	methodHeader     = "Mcp-Method"
 	// firstStatelessVersion is the first with no MCP sessions. Versions are dates, which sort as text.
 	firstStatelessVersion = "2026-07-28"
 	bodyTimeout           = time.Minute
@@ -44,8 +45,6 @@ type HTTPOptions struct {
 	RemoveWorkspace func(ctx context.Context, tenant, user, name string) error
 	// AllowedOrigins are the web pages that may call, such as "https://app.example".
 	AllowedOrigins []string
-	// NoHandles offers only the protocol's versions that have MCP sessions.
-	NoHandles bool
 	// IdleTimeout ends a conversation that has had no request open for so long.
 	IdleTimeout time.Duration
 	// Replicas is nil for a daemon that has none.
@@ -115,7 +114,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r, done = h.endable(r)
 		defer done()
 	}
-	if !h.isStateless(r) {
+	if !isStateless(r) {
 		release := h.route(w, r, r.Header.Get(mcpSessionHeader))
 		if release == nil {
 			return
@@ -180,7 +179,7 @@ func (h *Handler) entryFor(r *http.Request) (*entry, error) {
 		return nil, err
 	}
 	id := r.Header.Get(mcpSessionHeader)
-	shared := h.isStateless(r)
+	shared := isStateless(r)
 	switch {
 	case shared:
 		current, err := h.enterAs(r.Context(), from, from.sharedID(), maxCallerRequests)
@@ -206,8 +205,12 @@ func (h *Handler) entryFor(r *http.Request) (*entry, error) {
 	return h.open(from, shared, nil)
 }
 
-func (h *Handler) isStateless(r *http.Request) bool {
-	return !h.options.NoHandles && r.Method == http.MethodPost && r.Header.Get(versionHeader) >= firstStatelessVersion
+// isStateless reports whether a request is served with no MCP session. A client that knows both ways
+// probes with server/discover, and opens an MCP session if that is declined. So the probe is declined
+// unless the URL asks for handles: a program that passes none would lose its files between calls.
+func isStateless(r *http.Request) bool {
+	declined := r.Header.Get(methodHeader) == "server/discover" && !r.URL.Query().Has("handles")
+	return !declined && r.Method == http.MethodPost && r.Header.Get(versionHeader) >= firstStatelessVersion
 }
 
 // callerOf reads a request's credentials and URL. It leaves the tenant and the user unknown.

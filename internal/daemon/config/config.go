@@ -146,8 +146,6 @@ type Tracing struct{ OTLPEndpoint string }
 type MCP struct {
 	Listen         Address
 	AllowedOrigins []string
-	// NoHandles turns off the protocol's versions that have no MCP sessions.
-	NoHandles bool
 }
 
 // Log has a level of debug, info, warn or error, and a format of auto, json or console.

@@ -86,10 +86,6 @@ func (f *file) decode(root value) {
 			given := v.fields(keys{
 				"listen":          one(&f.MCP.Listen, v.address),
 				"allowed_origins": many(&f.MCP.AllowedOrigins, origin),
-				"handles": one(&f.MCP.NoHandles, func(text string) (bool, error) {
-					handles, err := boolean(text)
-					return !handles, err
-				}),
 			})
 			mcpListen = given["listen"]
 		},

@@ -68,8 +68,6 @@ func complete(settings *config.Config) error {
 	if err != nil {
 		return err
 	}
-	// Their MCP client takes the newest protocol and passes no handle. The upgrade notes give this key for such a client.
-	text = bytes.Replace(text, []byte("mcp: {"), []byte("mcp: {handles: false, "), 1)
 	text = fmt.Appendf(text, "\npool: {min: %d}\nshutdown_grace: 1s\n", settings.Pool.Min)
 	if !bytes.Contains(text, []byte("skills_sh:")) {
 		text = append(text, "skills_sh: {enabled: false}\n"...)
