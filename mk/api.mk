@@ -1,6 +1,6 @@
 # The gRPC API: generated code, and the guard against breaking changes.
 
-BUF = PATH="$(TOOLS):$$PATH" "$(TOOLS)/buf"
+BUF = PATH="$(TOOLS):$$(scripts/node.sh "$(TOOLS)"):$$PATH" "$(TOOLS)/bufbuild/node_modules/.bin/buf"
 
 # The API as last released. It is committed, so the guard needs no git history.
 RELEASED_API := proto/released.binpb

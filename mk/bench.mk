@@ -7,7 +7,7 @@ PEERS = $(TOOLS)/peers
 PEER_PYTHON := llm-sandbox[docker]==0.3.46
 PEER_NODE := @anthropic-ai/sandbox-runtime@0.0.84
 
-.PHONY: bench bench-short bench-cluster tool-peers
+.PHONY: bench bench-short bench-smoke bench-cluster tool-peers
 
 bench: build image tool-peers ## Measure skilld beside its baselines, in over half an hour (BENCH narrows it)
 	@$(WITH_NODE) cd test/bench && \
@@ -15,6 +15,9 @@ bench: build image tool-peers ## Measure skilld beside its baselines, in over ha
 
 bench-short: ## Measure an agent's loop beside its peers, in about five minutes
 	@$(MAKE) bench BENCH=Loop
+
+bench-smoke: ## See that bench-short works, with the fewest samples
+	@$(MAKE) bench-short BENCHFLAGS=-smoke
 
 bench-cluster: build ## Measure runs in pods beside kubectl, on a cluster that it starts, in about 10 minutes
 	trap '$(CLUSTER_SH) stop' EXIT; $(MAKE) cluster; cd test/bench; SKILLD_TEST_PROGRAMS="$(CURDIR)/bin" \

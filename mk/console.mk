@@ -1,7 +1,5 @@
 # The console's tests, which need Debian's chromium.
 
-AXE_VERSION = 4.14.1
-
 .PHONY: test-console console-picture tool-axe
 
 test-console: tool-axe ## Test the console in a browser (`make test` does too, once axe is installed)
@@ -12,5 +10,4 @@ console-picture: image ## Renew docs/console.png, from a real run of an example 
 	go test -count=1 ./test/console -run TestPicture -picture "$(CURDIR)/docs/console.png"
 
 tool-axe:
-	@grep -qs '"version": "$(AXE_VERSION)"' "$(TOOLS)/axe/node_modules/axe-core/package.json" || { $(WITH_NODE) \
-		npm install --prefix "$(TOOLS)/axe" --no-save --no-audit --no-fund --loglevel error axe-core@$(AXE_VERSION); }
+	$(call npm-tool,axe,axe-core,4.14.1)

@@ -9,13 +9,20 @@ define go-tool
 	{ echo "installing $(notdir $(1)) $(2)"; GOBIN="$(TOOLS)" go install $(1)@$(2); }
 endef
 
+# $(call npm-tool,FOLDER,PACKAGE,VERSION) does the same in $(TOOLS)/FOLDER.
+define npm-tool
+@grep -qs '"version": "$(3)"' "$(TOOLS)/$(1)/node_modules/$(2)/package.json" || { $(WITH_NODE) \
+	npm install --prefix "$(TOOLS)/$(1)" --no-save --no-audit --no-fund --loglevel error $(2)@$(3); }
+endef
+
 .PHONY: tools-folder tool-buf tool-protoc-plugins tool-golangci-lint tool-nfpm tool-grpcurl tool-helm
 
 tools-folder:
 	@echo "$(TOOLS)"
 
+# Its makers' own build, since compiling it takes minutes.
 tool-buf:
-	$(call go-tool,github.com/bufbuild/buf/cmd/buf,v1.75.0)
+	$(call npm-tool,bufbuild,@bufbuild/buf,1.75.0)
 
 tool-protoc-plugins:
 	$(call go-tool,google.golang.org/protobuf/cmd/protoc-gen-go,v1.36.12)
