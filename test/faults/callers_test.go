@@ -23,8 +23,11 @@ func stallReading(t *testing.T, d *daemon, name string, limits *v1.Limits) {
 	request := evalIn(name, name, "yes")
 	request.Limits = limits
 	expect.NoError(t, stream.Send(&v1.StreamScriptRequest{Part: &v1.StreamScriptRequest_Start{Start: &v1.StreamStart{Run: request}}}))
-	_, err = stream.Recv()
-	expect.NoError(t, err)
+	// A line of progress may come before the run has begun.
+	for part := new(v1.StreamScriptResponse); part.GetStdout() == nil; {
+		part, err = stream.Recv()
+		expect.NoError(t, err)
+	}
 }
 
 func TestCallerThatStopsReadingHoldsNothingPastTheDeadline(t *testing.T) {
