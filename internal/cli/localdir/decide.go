@@ -201,6 +201,9 @@ func (p *planner) wholeFolder(ctx context.Context, top item) ([]item, Why) {
 // planDeletions plans or withholds each deletion. It skips the contents of a folder
 // that a file replaces, since the step that replaces the folder removes them.
 func (a *applier) planDeletions(ctx context.Context) {
+	if len(a.Deleted) == 0 {
+		return
+	}
 	gone, replaced := map[string]bool{}, map[string]bool{}
 	for _, name := range a.Deleted {
 		gone[name] = true
@@ -214,8 +217,10 @@ func (a *applier) planDeletions(ctx context.Context) {
 		if replaced[parent] || (isChanged && changed.Kind != filetree.Dir) {
 			replaced[entry.Path] = true
 		}
-		stillNeeded := isChanged || len(a.Changed.Manifest.Under(entry.Path)) > 0
-		if ctx.Err() != nil || !gone[entry.Path] || replaced[entry.Path] || stillNeeded {
+		if !gone[entry.Path] || replaced[entry.Path] || ctx.Err() != nil {
+			continue
+		}
+		if stillNeeded := isChanged || len(a.Changed.Manifest.Under(entry.Path)) > 0; stillNeeded {
 			continue
 		}
 		if current, why := a.decideDeletion(ctx, entry); why != "" {
