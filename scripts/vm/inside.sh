@@ -12,7 +12,7 @@ export HOME=/root CI=true SKILLD_TEST_INIT=/payload/bin/skill-init
 declare -A groups=(
 	[engine]='engine_through_systemd engine_leaves_a_masked_unit'
 	[package]='package service_reloads service_restarts own_daemon_beside_the_service service_stops package_purges'
-	[oci-unit]='oci_unit oci_unit_stops oci_unit_crashes'
+	[oci-unit]='oci_unit oci_unit_stops oci_unit_crashes oci_unit_under_crun'
 	[docker]=docker_contract
 	[oci]=oci_contract
 	[rootless]=rootless_engine
@@ -117,7 +117,8 @@ test_package_purges() {
 	systemctl start skilld
 	dpkg --purge skilld
 	expect 'the daemons left' "$(pidof skilld)" ''
-	[[ ! -e /etc/skilld && -n $(ls /var/lib/skilld) ]] || fail 'the configuration is kept, or the store is not'
+	expect 'what is left of the configuration' "$(ls -A /etc/skilld)" key
+	expect 'the store' "$(ls /var/lib/skilld)" '?*'
 }
 
 oci_cgroups() { compgen -G '/sys/fs/cgroup/skilld-*' || true; }
@@ -146,6 +147,19 @@ test_oci_unit_crashes() {
 	expect 'the cgroups left' "$(oci_cgroups)" ''
 }
 
+# While AppArmor has Debian's profile for crun, the back end takes runc.
+unload_crun_profile() {
+	! grep -q '^crun ' /sys/kernel/security/apparmor/profiles || apparmor_parser --remove /etc/apparmor.d/crun
+}
+
+test_oci_unit_under_crun() {
+	unload_crun_profile
+	systemctl start skilld-oci
+	trap 'systemctl stop skilld-oci' EXIT
+	runs_a_script bin/skillctl
+	expect 'the runtime' "$(bin/skillctl status)" '*crun 1.*'
+}
+
 # go_test PROGRAM TEST passes if that test ran, and no part of it failed or was skipped.
 go_test() {
 	"./$1" -test.v -test.timeout 0 -test.run "^$2\$" | tee /tmp/go-test.log
@@ -155,7 +169,10 @@ go_test() {
 
 test_docker_contract() { go_test docker.test TestContract; }
 
-test_oci_contract() { go_test oci.test TestBackend; }
+test_oci_contract() {
+	unload_crun_profile
+	go_test oci.test TestBackend
+}
 
 # The engines below have stores of their own, and only the small image loads in good time.
 serves_from_the_base_image() {

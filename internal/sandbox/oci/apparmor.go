@@ -16,11 +16,13 @@ const (
 // loaded. It is called for each container, since profiles come and go while the daemon runs, and
 // runc fails on one that is not loaded.
 func appArmorProfile(list string) string {
-	loaded, _ := os.ReadFile(list) // a kernel without AppArmor has no list
-	for line := range strings.Lines(string(loaded)) {
-		if strings.HasPrefix(line, dockerProfile+" (") {
-			return dockerProfile
-		}
+	if isLoaded(list, dockerProfile) {
+		return dockerProfile
 	}
 	return ""
+}
+
+func isLoaded(list, profile string) bool {
+	loaded, _ := os.ReadFile(list) // a kernel without AppArmor has no list
+	return strings.Contains("\n"+string(loaded), "\n"+profile+" (")
 }

@@ -59,6 +59,24 @@ func TestOnlyALoadedProfileIsAskedFor(t *testing.T) {
 	}
 }
 
+func TestCrunIsNotTakenWhereAppArmorHasAProfileForIt(t *testing.T) {
+	sandboxtest.Root(t, "runc", "crun")
+	list := filepath.Join(t.TempDir(), "profiles")
+	for loaded, want := range map[string]string{
+		"runc (unconfined)\ndocker-default (enforce)\n": "crun",
+		"docker-default (enforce)\ncrun (unconfined)\n": "runc",
+	} {
+		must(t, os.WriteFile(list, []byte(loaded), 0o600))
+		chosen, err := loadRuntime("", list)
+		if must(t, err); !strings.HasPrefix(chosen.version, want) {
+			t.Errorf("with %q: got %s, want %s", loaded, chosen.version, want)
+		}
+		if _, err := loadRuntime("crun", list); errors.Is(err, fault.SandboxUnsupported) != (want == "runc") {
+			t.Errorf("with %q, naming crun gave %v", loaded, err)
+		}
+	}
+}
+
 func unpackInto(t *testing.T, dir string, headers ...tar.Header) error {
 	sandboxtest.Root(t)
 	var archive bytes.Buffer

@@ -88,7 +88,7 @@ func (b *Backend) open(options Options) (err error) {
 	if b.init, err = sandbox.LoadInit(options.InitPath); err != nil {
 		return err
 	}
-	if b.runtime, err = loadRuntime(options.Runc); err != nil {
+	if b.runtime, err = loadRuntime(options.Runc, loadedProfiles); err != nil {
 		return err
 	}
 	if b.cgroups, err = findCgroups(cgroupRoot, options.Instance); err != nil {

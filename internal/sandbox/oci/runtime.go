@@ -30,9 +30,10 @@ type ociRuntime struct {
 }
 
 // loadRuntime checks the program of that name. With no name it takes crun, which is faster, or else runc.
-func loadRuntime(name string) (*ociRuntime, error) {
+// profiles is the kernel's list of AppArmor profiles.
+func loadRuntime(name, profiles string) (*ociRuntime, error) {
 	if name == "" {
-		if crun, err := loadRuntime("crun"); err == nil {
+		if crun, err := loadRuntime("crun", profiles); err == nil {
 			return crun, nil
 		}
 		name = "runc"
@@ -49,6 +50,12 @@ func loadRuntime(name string) (*ociRuntime, error) {
 	match := versionOutput.FindStringSubmatch(string(output))
 	if err != nil || match == nil {
 		return nil, unsupported("a runtime (%s is not runc or crun, built with seccomp): "+remedy, found).Because(err)
+	}
+	// A container would keep crun's profile beside Docker's, which allows no signal to a process
+	// with both. The init could then stop no script.
+	if match[1] == "crun" && isLoaded(profiles, "crun") {
+		return nil, unsupported("a runtime that leaves a container no AppArmor profile of its own (%s has one): "+
+			"name runc in engine.runc, disable the profile crun", found)
 	}
 	r.version = match[1] + " " + match[2]
 	return r, nil
