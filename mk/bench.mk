@@ -16,9 +16,8 @@ bench: build image tool-peers ## Measure skilld beside its baselines, in over ha
 bench-short: ## Measure an agent's loop beside its peers, in about five minutes
 	@$(MAKE) bench BENCH=Loop
 
-# The OCI back end would unpack the image twice more, which takes minutes on a slow disk.
 bench-smoke: ## See that bench-short works, with the fewest samples
-	@$(MAKE) bench-short BENCHFLAGS='-smoke -only-docker'
+	@$(MAKE) bench-short BENCHFLAGS=-smoke
 
 bench-cluster: build ## Measure runs in pods beside kubectl, on a cluster that it starts, in about 10 minutes
 	trap '$(CLUSTER_SH) stop' EXIT; $(MAKE) cluster; cd test/bench; SKILLD_TEST_PROGRAMS="$(CURDIR)/bin" \

@@ -43,7 +43,7 @@ var buildPrograms = sync.OnceValues(func() (string, error) {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return "", err
 	}
-	if output, err := exec.Command("make", "-C", root, "build").CombinedOutput(); err != nil {
+	if output, err := machinetest.Build("make", "-C", root, "build").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("make build: %w: %s", err, output)
 	}
 	return filepath.Join(root, "bin"), nil

@@ -26,6 +26,16 @@ func Need(t testing.TB, lacking error) {
 	t.Skip(lacking)
 }
 
+var firstEnv = os.Environ()
+
+// Build returns a command that compiles. It has the variables that the tests began with, since a
+// test that moves HOME or XDG_CACHE_HOME would also move Go's cache, and compile everything anew.
+func Build(program string, args ...string) *exec.Cmd {
+	command := exec.Command(program, args...)
+	command.Env = firstEnv
+	return command
+}
+
 // Checkout returns the folder that has go.mod.
 func Checkout() (string, error) {
 	printed, err := exec.Command("go", "env", "GOMOD").Output()

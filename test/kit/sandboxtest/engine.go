@@ -4,6 +4,7 @@
 package sandboxtest
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -64,27 +65,26 @@ var findImage = sync.OnceValue(func() error {
 	return nil
 })
 
+// userCache is read before any test can move it to a folder that ends with that test.
+var userCache, _ = os.UserCacheDir()
+
 // buildInit keeps the program in the user's cache, since no test outlives the
 // others to delete it. The same source gives the same bytes, so test runs share
 // one derived image, and Go does not link again.
 var buildInit = sync.OnceValues(func() (string, error) {
 	// The program's own id stays the same when only an indirect import changes.
-	ids, err := exec.Command("go", "list", "-trimpath", "-buildvcs=false", "-export", "-deps", "-f", "{{.BuildID}}", initPackage).Output()
+	ids, err := machinetest.Build("go", "list", "-trimpath", "-buildvcs=false", "-export", "-deps", "-f", "{{.BuildID}}", initPackage).Output()
 	if err != nil {
 		return "", fmt.Errorf("compile skill-init: %w", err)
 	}
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		cache = os.TempDir()
-	}
 	id := sha256.Sum256(ids)
-	path := filepath.Join(cache, "skilld-test", fmt.Sprintf("%x", id[:12]), "skill-init")
+	path := filepath.Join(cmp.Or(userCache, os.TempDir()), "skilld-test", fmt.Sprintf("%x", id[:12]), "skill-init")
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
 	// Other packages' tests may be building it too.
 	staged := fmt.Sprint(path, ".", os.Getpid())
-	if output, err := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", staged, initPackage).CombinedOutput(); err != nil {
+	if output, err := machinetest.Build("go", "build", "-trimpath", "-buildvcs=false", "-o", staged, initPackage).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build skill-init: %w: %s", err, output)
 	}
 	return path, os.Rename(staged, path)
