@@ -13,7 +13,7 @@ bench: build image tool-peers ## Measure skilld beside its baselines, in over ha
 	@$(WITH_NODE) cd test/bench && \
 		go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h -peers "$(PEERS)" $(BENCHFLAGS)
 
-bench-short: ## Measure an agent's loop beside its peers, in under five minutes
+bench-short: ## Measure an agent's loop beside its peers, in about five minutes
 	@$(MAKE) bench BENCH=Loop
 
 bench-smoke: ## See that bench-short works, with the fewest samples

@@ -104,12 +104,7 @@ func (s *Store) live(ctx context.Context) blob.Live {
 // lines returns a query's one column of text.
 func (s *Store) lines(ctx context.Context, query string) ([]string, error) {
 	var lines []string
-	err := s.db.Each(ctx, func(rows database.Rows) error {
-		var line string
-		err := rows.Scan(&line)
-		lines = append(lines, line)
-		return err
-	}, query)
+	err := s.db.Each(ctx, database.AppendTo(&lines), query)
 	return lines, err
 }
 

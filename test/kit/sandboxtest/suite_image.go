@@ -12,6 +12,7 @@ import (
 
 	"github.com/skilld/skilld/internal/sandbox"
 	"github.com/skilld/skilld/test/kit/expect"
+	"github.com/skilld/skilld/test/kit/machinetest"
 )
 
 const probeSource = `package main
@@ -39,7 +40,7 @@ func NewOwnImage(t *testing.T) OwnImage {
 	if err := os.WriteFile(filepath.Join(dir, "probe.go"), []byte(probeSource), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	build := exec.Command("go", "build", "probe.go")
+	build := machinetest.Build("go", "build", "probe.go")
 	build.Dir = dir
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
