@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"runtime"
 	"sync"
 
@@ -32,13 +33,13 @@ type mountThread struct {
 }
 
 // startMountThread starts the thread with dir as its working folder, and with only the cgroup
-// hierarchies that are used.
-func startMountThread(dir string, cgroups cgroups) (*mountThread, error) {
+// hierarchies that are used. The folder of the program, which is the runtime, is read-only there.
+func startMountThread(dir, program string, cgroups cgroups) (*mountThread, error) {
 	s := &mountThread{work: make(chan func()), closed: make(chan struct{})}
 	opened := make(chan error)
 	s.thread.Go(func() {
 		onDisposableThread(func() {
-			err := s.enter(dir, cgroups)
+			err := s.enter(dir, program, cgroups)
 			opened <- err
 			for err == nil {
 				select {
@@ -71,7 +72,7 @@ func onDisposableThread(f func()) {
 	other.Wait()
 }
 
-func (s *mountThread) enter(dir string, cgroups cgroups) (err error) {
+func (s *mountThread) enter(dir, program string, cgroups cgroups) (err error) {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return fmt.Errorf("make a mount namespace: %w", err)
 	}
@@ -85,6 +86,7 @@ func (s *mountThread) enter(dir string, cgroups cgroups) (err error) {
 	if err := os.Chdir(dir); err != nil {
 		return err
 	}
+	_ = makeReadOnly(filepath.Dir(program)) // or the runtime protects itself, at each start
 	if err := unix.Mount("skilld", bundlesDir, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=711"); err != nil {
 		return fmt.Errorf("mount a tmpfs: %w", err)
 	}
@@ -97,6 +99,13 @@ func (s *mountThread) enter(dir string, cgroups cgroups) (err error) {
 	unix.Umask(0o022) // this thread's alone, like its working folder
 	s.files, err = os.OpenRoot(bundlesDir)
 	return err
+}
+
+func makeReadOnly(dir string) error {
+	if err := unix.Mount(dir, dir, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
+		return err
+	}
+	return unix.Mount("", dir, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, "")
 }
 
 // do calls job on the thread.

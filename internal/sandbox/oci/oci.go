@@ -98,7 +98,7 @@ func (b *Backend) open(options Options) (err error) {
 		return err
 	}
 	b.names = openNames(filepath.Join(options.Dir, namesFile))
-	if b.mountThread, err = startMountThread(options.Dir, b.cgroups); err != nil {
+	if b.mountThread, err = startMountThread(options.Dir, b.runtime.path, b.cgroups); err != nil {
 		return unsupported(
 			"the privileges to mount (%v): run skilld as root with all capabilities, outside any container",
 			err).Because(err)

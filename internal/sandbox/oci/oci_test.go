@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/sandbox"
@@ -117,6 +119,15 @@ func contractUnder(program string) func(*testing.T, Options) {
 		sandboxtest.NewHarness(t, b).Prints(t, sandboxtest.Bash(
 			"find /sys/fs/cgroup -name cgroup.procs -exec grep -Lx 1 {} +; find /sys/fs/cgroup -mindepth 2 -type d"), "")
 		sandboxtest.Suite(t, b)
+	}
+}
+
+func TestRuntimeIsReadOnlyOnlyWhereItIsStarted(t *testing.T) {
+	b := open(t, newOptions(t))
+	writable := func() error { return unix.Access(filepath.Dir(b.runtime.path), unix.W_OK) }
+	onHost := writable()
+	if err := b.mountThread.do(writable); !errors.Is(err, unix.EROFS) || onHost != nil {
+		t.Errorf("on the mount thread: %v; on the host: %v", err, onHost)
 	}
 }
 

@@ -15,8 +15,8 @@ const (
 	runtimeName = "runc"
 	// runtimeTimeout bounds each call of the runtime.
 	runtimeTimeout = 30 * time.Second
-	// stateDir is the runtime's folder in bundlesDir. All containers share it, since crun keeps the
-	// compiled seccomp filter there, and compiling that is most of a start.
+	// stateDir is the runtime's folder in bundlesDir. All containers share it, since some builds
+	// of crun keep the compiled seccomp filter there.
 	stateDir = "state"
 )
 
@@ -71,7 +71,9 @@ func (r *ociRuntime) run(ctx context.Context, name string) *exec.Cmd {
 func (r *ociRuntime) command(ctx context.Context, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, r.path, args...)
 	// The daemon's own variables stay out: with NOTIFY_SOCKET, the runtime would mount that socket inside.
-	command.Env = []string{}
+	// A runtime starts itself again from a read-only mount, so that no container can overwrite it. The
+	// mount thread has made one, and this variable has the runtime look for that.
+	command.Env = []string{"_LIBCONTAINER_CLONED_BINARY=1"}
 	// A Ctrl-C at the daemon's terminal must let the runs finish.
 	command.SysProcAttr = &unix.SysProcAttr{Setsid: true}
 	return command
