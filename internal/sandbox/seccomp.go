@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/moby/profiles/seccomp"
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -53,8 +54,14 @@ func dockerRules(architecture string) (*specs.LinuxSeccomp, error) {
 	return &profile, nil
 }
 
+// seccompProfiles has each architecture's, which all its containers share and none may change.
+var seccompProfiles sync.Map
+
 // seccompProfile is Docker's list of allowed system calls, less what no skill needs.
 func seccompProfile(architecture string) (*specs.LinuxSeccomp, error) {
+	if known, ok := seccompProfiles.Load(architecture); ok {
+		return known.(*specs.LinuxSeccomp), nil
+	}
 	profile, err := dockerRules(architecture)
 	if err != nil {
 		return nil, err
@@ -78,6 +85,7 @@ func seccompProfile(architecture string) (*specs.LinuxSeccomp, error) {
 		allowIf("prlimit64", argument(0, 0)),
 		allowIf("prlimit64", argument(2, 0)),
 	})
+	seccompProfiles.Store(architecture, profile)
 	return profile, nil
 }
 

@@ -2,9 +2,9 @@ package guest
 
 import (
 	"fmt"
-	"os"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"sync"
 	"unsafe"
 
@@ -54,8 +54,9 @@ func dropSignalHandlers() error {
 func ReserveThreads(count int) {
 	var released sync.WaitGroup
 	release := make(chan struct{})
+	threads := []metrics.Sample{{Name: "/sched/threads/total:threads"}}
 	for range count {
-		if threads, err := os.ReadDir("/proc/self/task"); err == nil && len(threads) >= count {
+		if metrics.Read(threads); threads[0].Value.Uint64() >= uint64(count) {
 			break
 		}
 		locked := make(chan struct{})
