@@ -18,6 +18,8 @@ type file struct {
 	certificateLines map[certificateName]int
 	// listenPlace is where Listen was set, for error messages.
 	listenPlace string
+	// sizesPool says that the file sets pool.min or pool.max.
+	sizesPool bool
 }
 
 func newFile() *file {
@@ -160,6 +162,7 @@ func (f *file) decodePool(v value) {
 		"max":  one(&f.Pool.Max, atLeast(1)),
 		"idle": one(&f.Pool.Idle, duration),
 	})
+	f.sizesPool = countGiven(given, "min", "max") > 0
 	switch {
 	case f.Pool.Min <= f.Pool.Max:
 	// If only one of the two was given, the default of the other yields to it.

@@ -19,6 +19,9 @@ import (
 const (
 	systemFile   = "/etc/skilld/skilld.yaml"
 	maxFileBytes = 4 << 20
+	// ociWarm is the default of pool.min on the OCI back end, where a container waits with no shim,
+	// in about 2 MiB.
+	ociWarm = 16
 )
 
 // Flags are the command line's settings. They win over the file's, except that
@@ -117,6 +120,9 @@ func (f *file) applyFlags(flags Flags, workDir string) (err error) {
 	f.Backend = cmp.Or(flags.Backend, f.Backend)
 	if !slices.Contains(backends(), f.Backend) {
 		return fmt.Errorf("--backend: there is no back end %q: choose from %s", f.Backend, strings.Join(backends(), ", "))
+	}
+	if f.Backend == "oci" && !f.sizesPool {
+		f.Pool.Min, f.Pool.Max = ociWarm, f.Pool.Max+ociWarm
 	}
 	if err := f.checkKubernetes(); err != nil {
 		return err

@@ -276,3 +276,23 @@ func TestManualsExamplesLoad(t *testing.T) {
 		mustLoad(t, block[1])
 	}
 }
+
+func TestOCIKeepsMoreWarmUnlessThePoolIsSized(t *testing.T) {
+	usual := defaults().Pool.Max
+	for _, c := range []struct {
+		content, flag string
+		min, max      int
+	}{
+		{"", "", 2, usual},
+		{"backend: oci", "", 16, usual + 16},
+		{"pool: {idle: 1m}", "oci", 16, usual + 16},
+		{"backend: oci", "docker", 2, usual},
+		{"pool: {max: 4}", "oci", 2, 4},
+		{"pool: {min: 0}", "oci", 0, usual},
+	} {
+		got, err := load(t, c.content, Flags{Backend: c.flag})
+		if err != nil || got.Pool.Min != c.min || got.Pool.Max != c.max {
+			t.Errorf("%+v: got %+v, %v", c, got, err)
+		}
+	}
+}
