@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -131,19 +132,25 @@ func (t *Turn) Run(ctx context.Context, command sandbox.Command, revision string
 		return sandbox.Result{}, err
 	}
 	defer files.Release()
-	writer, err := m.parts.Workspaces.Begin(lasting, t.record.tenant, name, t.limits())
-	if err != nil {
-		command.DropNetwork()
-		return sandbox.Result{}, err
-	}
-	defer writer.End()
+	// Most commands change none of these files, and the turn keeps other commands from them.
+	var writer *workspace.Writer
+	begin := sync.OnceValue(func() bool {
+		writer, t.report.NotKept = m.parts.Workspaces.Begin(lasting, t.record.tenant, name, t.limits())
+		return writer != nil
+	})
+	defer func() {
+		if writer != nil {
+			writer.End()
+		}
+	}()
 
 	changes, beforeStart := 0, command.BeforeStart
 	command.Files = files.Tree
 	command.FilesChanged = func(entry filetree.Entry, content io.Reader) error {
 		changes++
-		t.noteWritten(entry)
-		_ = writer.Add(entry, content) // Commit reports the error
+		if t.noteWritten(entry); begin() {
+			_ = writer.Add(entry, content) // Commit reports the error
+		}
 		return nil
 	}
 	command.BeforeStart = func() {
@@ -159,7 +166,7 @@ func (t *Turn) Run(ctx context.Context, command sandbox.Command, revision string
 	if t.observe(ended.State); len(command.Argv) > 0 {
 		l.cpu.counted += ended.CPUTime // the command had a slot for that
 	}
-	if changes+len(ended.FilesDeleted) == 0 {
+	if changes+len(ended.FilesDeleted) == 0 || !begin() {
 		return ended.Result, err
 	}
 	if _, t.report.NotKept = writer.Commit(lasting, ended.FilesDeleted); t.report.NotKept == nil {
