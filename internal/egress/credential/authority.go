@@ -12,6 +12,7 @@ import (
 	"encoding/hex"
 	"encoding/pem"
 	"fmt"
+	"sync"
 	"time"
 )
 
@@ -36,6 +37,8 @@ type Authority struct {
 	seed        []byte
 	key         *ecdsa.PrivateKey
 	certificate *x509.Certificate
+	// placeholders has those that were made, by secret, since each request looks for them.
+	placeholders sync.Map
 }
 
 // For returns the authority of a scope, which names one run or one session.
@@ -72,7 +75,12 @@ func newTemplate(name string) *x509.Certificate {
 
 // Placeholder returns what a script gets in place of the secret with this name.
 func (a *Authority) Placeholder(secret string) string {
-	return PlaceholderPrefix + hex.EncodeToString(derive(a.seed, "placeholder "+secret)[:16])
+	if known, ok := a.placeholders.Load(secret); ok {
+		return known.(string)
+	}
+	placeholder := PlaceholderPrefix + hex.EncodeToString(derive(a.seed, "placeholder "+secret)[:16])
+	a.placeholders.Store(secret, placeholder)
+	return placeholder
 }
 
 // PEM returns the certificate that the container must trust.
