@@ -144,32 +144,26 @@ func benchmarkLoad(b *testing.B, contenders []contender, daemons []skilld) {
 	for _, s := range daemons {
 		contenders = append(contenders, s.overGRPC(nil, nil))
 	}
+	for _, w := range workloads {
+		b.Run(w.name, func(b *testing.B) { benchmarkLoadOf(b, w, contenders, daemons) })
+	}
+}
+
+func benchmarkLoadOf(b *testing.B, w workload, contenders []contender, daemons []skilld) {
 	size := sized(burstSize, 3)
-	columns := []string{"", "bash", "Python", "pytest", "Daemon's peak"}
-	bursts := results.table(fmt.Sprintf("A burst of %d at once, after a quiet time (p50 / p99 in ms)", size), columns...)
-	sustained := results.table(fmt.Sprintf("Sustained, %d at once (runs a second, then p50 / p99 in ms)", sustainedAtOnce), columns...)
+	table := results.table("Load: "+w.name+" (p50 / p99 in ms)", "",
+		fmt.Sprintf("A burst of %d, after a quiet time", size),
+		fmt.Sprintf("Runs a second, %d at once", sustainedAtOnce), "Each of those", "Daemon's peak")
 	rates, medians := map[string]float64{}, map[string]time.Duration{}
 	for _, c := range contenders {
-		row, peak := []string{c.name}, 0.0
-		for _, w := range workloads {
-			c.restart()
-			burst := together(b, c, w, size, func(int) bool { return false })
-			if row = append(row, burst.spread()); w.name == "bash" {
-				medians[c.name] = burst.median()
-			}
-			peak = max(peak, c.peakMiB())
-		}
-		bursts.add(append(row, showMiB(peak))...)
-
-		row = []string{c.name}
-		for _, w := range workloads {
-			rate, taken := sustain(b, c, w)
-			row = append(row, figure(rate)+"; "+taken.spread())
-			if w.name == "bash" {
-				rates[c.name] = rate
-			}
-		}
-		sustained.add(append(row, showMiB(c.peakMiB()))...)
+		c.restart()
+		burst := together(b, c, w, size, func(int) bool { return false })
+		rate, taken := sustain(b, c, w)
+		rates[c.name], medians[c.name] = rate, burst.median()
+		table.add(c.name, burst.spread(), figure(rate), taken.spread(), showMiB(c.peakMiB()))
+	}
+	if w.name != "bash" {
+		return
 	}
 	for _, s := range daemons {
 		results.atLeast("Sustained bash, "+s.name(), map[string]float64{"docker": 1.6, "oci": 15}[s.backend], rates[s.name()]/rates[dockerRunName], "×")
