@@ -33,15 +33,18 @@ build: ## Build bin/skilld, bin/skillctl and bin/skill-init
 engine: ## See that a Docker engine answers; for root on Debian or Ubuntu, install and start one
 	@scripts/engine.sh
 
+# With the programs' flags, the standard library is compiled once for both.
 image: engine ## Build the runtime image unless it is current (IMAGEFLAGS=-force renews it)
-	@go run ./images/internal/build-image $(IMAGEFLAGS)
+	@CGO_ENABLED=0 go run -trimpath ./images/internal/build-image $(IMAGEFLAGS)
 
 # Go's cache cannot see the engine or the image, hence -count=1. Packages share
 # one engine, which more than two at a time only slow down.
 test: image ## Run all tests, on the real engine too (PACKAGES and TESTFLAGS narrow them)
 	go test -count=1 -p 2 -timeout 30m $(TESTFLAGS) $(PACKAGES)
 
-demo: engine build image ## Find, install and run an example skill, with a daemon of its own
+# The image mostly waits for downloads, which leaves the cores to the compiler.
+demo: engine ## Find, install and run an example skill, with a daemon of its own
+	@$(MAKE) -j2 image build
 	@examples/demo.sh
 
 clean: ## Remove built programs and packages
