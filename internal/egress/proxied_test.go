@@ -18,6 +18,7 @@ import (
 	"net/http/httptrace"
 	"net/textproto"
 	"net/url"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -95,10 +96,36 @@ func signIn(t *testing.T, http2 bool, options Options, binding policy.Binding, a
 	s.client = &http.Client{Transport: &http.Transport{
 		ForceAttemptHTTP2: http2, DisableCompression: true, TLSClientConfig: &tls.Config{RootCAs: trusted},
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			return s.Dial(ctx, strings.TrimSuffix(address, ":443"), 443)
+			conn, err := s.Dial(ctx, strings.TrimSuffix(address, ":443"), 443)
+			if err != nil {
+				return nil, err
+			}
+			return readAhead(t, conn)
 		},
 	}}
 	return s
+}
+
+type bufferedConn struct {
+	net.Conn
+	unread *os.File
+}
+
+func (c bufferedConn) Read(p []byte) (int, error) { return c.unread.Read(p) }
+
+// readAhead gives a connection a buffer, as a container's stream has. With none, an HTTP/2 client
+// and the proxy can each wait for the other to read.
+func readAhead(t *testing.T, conn net.Conn) (net.Conn, error) {
+	unread, arriving, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(t.Context(), func() { unread.Close() })
+	go func() {
+		defer arriving.Close()
+		_, _ = io.Copy(arriving, conn)
+	}()
+	return bufferedConn{conn, unread}, nil
 }
 
 func (s *signedIn) request(method, url string, body io.Reader) *http.Request {
