@@ -20,6 +20,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -314,8 +315,12 @@ func (r *run) explainWait(message string) (waited func()) {
 
 func (r *run) markStarted() {
 	r.started = true
-	r.record.Start()
+	// The script need not wait until it is listed as running, unless the caller is told that it starts.
+	var listing sync.WaitGroup
+	listing.Go(r.record.Start)
+	r.onEnd(listing.Wait)
 	if r.Starting != nil {
+		listing.Wait()
 		r.Starting()
 	}
 }
