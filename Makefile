@@ -44,7 +44,7 @@ test: image ## Run all tests, on the real engine too (PACKAGES and TESTFLAGS nar
 
 # The image mostly waits for downloads, which leaves the cores to the compiler.
 demo: engine ## Find, install and run an example skill, with a daemon of its own
-	@$(MAKE) -j2 image build
+	@$(MAKE) -j2 --old-file=engine image build
 	@examples/demo.sh
 
 clean: ## Remove built programs and packages
