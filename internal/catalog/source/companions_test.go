@@ -74,6 +74,7 @@ func TestCompanions(t *testing.T) {
 		{"scripts/x.py", "from ...b.scripts.util import f", "skills/b/scripts/util.py"},
 		{"x.py", `run([Path(os.environ["CLAUDE_PLUGIN_ROOT"]) / "scripts" / "tool.py", "go"])`, tool},
 		{"x.py", "sys.path.insert(0, '/mnt/skills/user/b/scripts')\nimport util", "skills/b/scripts/util.py"},
+		{"x.py", `run([Path.home() / ".claude" / "skills" / "b" / "scripts" / "util.py", "go"])`, "skills/b/scripts/util.py"},
 		{"x.js", `const x = require("../../js/x")`, modules},
 		{"x.mjs", `await import(path.join(import.meta.dirname, '..', '..', 'js', 'x.ts'))`, modules},
 		{"SKILL.md", "Run `python ${CLAUDE_PLUGIN_ROOT}/scripts/tool.py`.", tool},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/sandbox/protocol"
+	"github.com/skilld/skilld/internal/skill"
 )
 
 const (
@@ -49,10 +50,10 @@ func InstalledPaths(tree filetree.Tree) ([]string, error) {
 
 // InstalledPathsIn is [InstalledPaths] for one piece of code, or one argument.
 func InstalledPathsIn(code string) (paths []string) {
-	if !strings.Contains(code, "skills/") {
+	if !strings.Contains(code, "skills") {
 		return nil
 	}
-	for line := range strings.Lines(remark.ReplaceAllString(code, "")) {
+	for line := range strings.Lines(skill.JoinInstalledPaths(remark.ReplaceAllString(code, ""))) {
 		if !strings.Contains(line, "skills/") {
 			continue
 		}

@@ -209,7 +209,7 @@ var (
 // scanInstalledPaths finds a sibling by where agents install it, as in ~/.claude/skills/NAME/FILE.
 // With addsRoots, a folder there may be one that the file imports from.
 func (f *finder) scanInstalledPaths(text string, addsRoots bool) {
-	for _, match := range installedPath().FindAllStringSubmatch(text, maxNamed) {
+	for _, match := range installedPath().FindAllStringSubmatch(skill.JoinInstalledPaths(text), maxNamed) {
 		name := path.Join(path.Dir(f.dir), match[2])
 		if f.stat(name) == Nothing {
 			name = path.Join(path.Dir(f.dir), match[1]+match[2])
