@@ -93,7 +93,7 @@ func NeededFor(list *needs.List, script string) string {
 			return need.Name
 		}
 	}
-	for _, word := range list.ListHeads {
+	for _, word := range list.Candidates {
 		if slices.Contains(programs, word) {
 			return word
 		}

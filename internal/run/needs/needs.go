@@ -24,8 +24,9 @@ const (
 	maxFileBytes = 1 << 20
 	maxScanBytes = 32 << 20
 	// maxFollowed bounds the files that are read for one command.
-	maxFollowed   = 8
-	maxSubmodules = 100
+	maxFollowed     = 8
+	maxSubmodules   = 200
+	maxAuthorsPaths = 5
 )
 
 // Kind is a kind of need. Its values are those of the API.
@@ -64,11 +65,13 @@ type List struct {
 	// Submodules holds the imports of a part of a package, such as "langchain.chains",
 	// that the code cannot do without. A package's newer version may have dropped one.
 	Submodules []Need
-	// Members holds the first name of each `from a.b import name` that the code cannot do without, as "a.b.name".
+	// Members holds each `from a.b import name` that the code cannot do without, as "a.b.name".
 	Members []Need
-	// ListHeads holds the first words of lists in Python files that start programs. Scripts often
+	// Candidates holds words that may name a program, such as the first of a list. Scripts often
 	// pass a command line through a function of their own, but most such words are no programs.
-	ListHeads []string
+	Candidates []string
+	// AuthorsPaths holds, for a few files, the first path that they name on their author's disk.
+	AuthorsPaths []AuthorsPath
 	// interpreters has the interpreter of each script that Python, Node and bash do not run.
 	interpreters map[string]string
 	// installable is what Installable returns.
@@ -80,6 +83,9 @@ type List struct {
 // Distant is a file's import of a module that lies in another folder of the skill.
 // Its author starts it from there, or has that folder on PYTHONPATH.
 type Distant struct{ File, Module, Folder string }
+
+// AuthorsPath is a path in a file's code, such as /Users/ann/notes, that only its author's machine has.
+type AuthorsPath struct{ File, Path string }
 
 // Has reports whether the list has a need.
 func (l *List) Has(kind Kind, name string) bool { return l.index(kind, name) >= 0 }
@@ -219,7 +225,11 @@ func (s *scanner) scanFile(text string) {
 		s.interpreters[s.file] = strings.Clone(interpreter)
 	}
 	s.scanCode(interpreter, text, false)
+	s.scanProgramNames(text)
 	s.mentioned = append(s.mentioned, installsIn(text)...)
+	if found := script.AuthorsPath(text); found != "" && len(s.AuthorsPaths) < maxAuthorsPaths {
+		s.AuthorsPaths = append(s.AuthorsPaths, AuthorsPath{s.file, found})
+	}
 }
 
 func (s *scanner) scanCode(interpreter, text string, optional bool) {

@@ -82,6 +82,10 @@ if __name__ == "__main__":
 		"node": {files{"a.mjs": "import {\n a\n} from 'a/deep'\nimport type T from 'no'\nconst b = require('@s/b')\n" +
 			"try { await import('c') } catch {}\nimport './d'; import 'node:fs'\nconsole.log('read from \"no\"')"}, "a @s/b c?"},
 		"a require made on the spot": {files{"a.mjs": "f(createRequire(import.meta.url)('a'))"}, "a?"},
+		"modules that a function loads": {files{"a.cjs": "loadModule('@babel/parser'); loadConfig('mine')",
+			"b.py": "importlib.import_module('docx.shared'); load_prices('anthropic')"}, "@babel/parser? docx?"},
+		"programs behind a launcher": {files{"a.sh": "timeout 5s a\nenv X=1 timeout \"$T\" b\ntimeout -k 1 2 c\nenv -u D e"}, "a b"},
+		"a program in a variable":    {files{"a.sh": "\"${CLAUDE_BIN:-claude}\" -p hi\nMODEL='gemini'"}, "claude?"},
 		"Bun":                        {files{"a.ts": "await Bun.write('x', '')"}, "bun"},
 		"Deno":                       {files{"a.ts": "Deno.args"}, "deno"},
 		"either runtime":             {files{"a.ts": "if (typeof Bun !== 'undefined') Bun.gc()"}, ""},
@@ -99,6 +103,16 @@ if __name__ == "__main__":
 func TestNodesNewerModulesAreNeeds(t *testing.T) {
 	if got := summary(scan(t, files{"a.mjs": "import {DatabaseSync} from 'node:sqlite'\nimport 'node:fs'"})); got != "node:sqlite" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestEveryImportedMemberIsListed(t *testing.T) {
+	var got []string
+	for _, need := range scan(t, files{"run.py": "from a import b as c, d\nfrom e import (\n f, # why\n g,\n)\nfrom h import *"}).Members {
+		got = append(got, need.Name)
+	}
+	if want := []string{"a.b", "a.d", "e.f", "e.g"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

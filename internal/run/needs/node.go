@@ -41,6 +41,7 @@ func (s *scanner) scanNode(text string, optional bool) {
 	}
 	addAll(NodeModule, nodeImport, optional)
 	addAll(NodeModule, nodeLateImport, true)
+	s.scanLoaders(NodeModule, text)
 	// Nothing here follows JavaScript's branches, and scripts that start programs mostly choose by platform.
 	addAll(Program, nodeProgram, true)
 	switch {

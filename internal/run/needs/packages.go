@@ -91,19 +91,22 @@ type wellKnownTable struct {
 	names map[Package]bool
 	// onlyIfCalled has the needs that a document's mention does not install.
 	onlyIfCalled map[needKey]bool
+	retired      map[string]string
 }
 
 var wellKnown = sync.OnceValue(func() wellKnownTable {
 	table := wellKnownTable{byNeed: map[needKey]Package{}, names: map[Package]bool{}, onlyIfCalled: map[needKey]bool{}}
+	table.retired = map[string]string{}
 	var (
-		kind      Kind
-		ecosystem Ecosystem
-		called    bool
+		kind            Kind
+		ecosystem       Ecosystem
+		called, retired bool
 	)
 	for line := range strings.Lines(wellKnownText) {
 		line, _, _ = strings.Cut(line, "#")
 		if heading, ok := strings.CutPrefix(strings.TrimSpace(line), "["); ok {
 			heading, called = strings.CutPrefix(heading, "called ")
+			heading, retired = strings.CutPrefix(heading, "retired ")
 			of, from, _ := strings.Cut(strings.TrimSuffix(heading, "]"), " from ")
 			kind, ecosystem = Kind(of), Ecosystem(from)
 			continue
@@ -117,6 +120,9 @@ var wellKnown = sync.OnceValue(func() wellKnownTable {
 			table.byNeed[key] = p
 			table.onlyIfCalled[key] = called
 			table.names[Package{ecosystem, p.Name()}] = true
+			if retired {
+				table.retired[name] = requirement
+			}
 		}
 	}
 	return table
@@ -132,6 +138,9 @@ func WellKnown(need Need) (Package, bool) {
 	p, ok := wellKnown().byNeed[needKey{need.Kind, need.Name}]
 	return p, ok
 }
+
+// RetiredModules returns the requirement for each module that Python once came with. The map must not be changed.
+func RetiredModules() map[string]string { return wellKnown().retired }
 
 // isInstallable reports whether a need is reason enough to install its well-known package.
 func isInstallable(need Need) bool {

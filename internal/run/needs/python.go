@@ -11,7 +11,7 @@ var (
 	// pythonNonCode also matches short strings, so that a "#" or a triple quote inside one is passed over.
 	pythonNonCode = regexp.MustCompile(`(?s)""".*?"""|'''.*?'''|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|#[^\n]*`)
 	pythonImport  = regexp.MustCompile(`(?m)(?:^|;|\btry:)[ \t]*` +
-		`(?:from +([A-Za-z_][\w.]*) +import +\(?\s*(\w*)|import +([\w., ]+))`)
+		`(?:from +([A-Za-z_][\w.]*) +import +(\([\w\s,]*|[\w ,]*)|import +([\w., ]+))`)
 	pythonProgram = regexp.MustCompile(`(?:\b(?:subprocess\.\w+|Popen|check_output|check_call|os\.system)\(\s*\[?` +
 		`|(?i:\b\w*(?:cmd|command|argv))(?:: [\w\[\]]+)?\s*=\s*\[)\s*f?["'](\w[\w.+-]*)["' ]`)
 	// pythonList matches the first item of a list that may be a command line. Group 1 marks argparse's choices.
@@ -46,10 +46,14 @@ func (s *scanner) scanPython(text string, optional bool) {
 		}
 	}
 	each(pythonImport, func(groups []string, optional bool) {
-		if groups[1] != "" {
-			s.addPythonModule(groups[1]+"."+groups[2], optional)
+		for i, item := range strings.Split(strings.TrimPrefix(groups[2], "("), ",") {
+			name, _, _ := strings.Cut(strings.TrimSpace(item), " ")
+			if groups[1] == "" || name == "" && i > 0 {
+				break
+			}
+			s.addPythonModule(groups[1]+"."+name, optional)
 			s.addSubmodule(&s.Submodules, groups[1], optional)
-			s.addSubmodule(&s.Members, strings.TrimSuffix(groups[1]+"."+groups[2], "."), optional)
+			s.addSubmodule(&s.Members, strings.TrimSuffix(groups[1]+"."+name, "."), optional)
 		}
 		for item := range strings.SplitSeq(groups[3], ",") {
 			module, _, _ := strings.Cut(strings.TrimSpace(item), " ")
@@ -57,11 +61,12 @@ func (s *scanner) scanPython(text string, optional bool) {
 			s.addSubmodule(&s.Submodules, module, optional)
 		}
 	})
+	s.scanLoaders(PythonModule, text)
 	each(pythonProgram, func(groups []string, optional bool) { s.add(Program, groups[1], optional) })
 	if strings.Contains(text, "subprocess") {
 		each(pythonList, func(groups []string, _ bool) {
 			if groups[1] == "" {
-				s.addListHead(groups[2])
+				s.addCandidate(groups[2])
 			}
 		})
 	}
@@ -75,15 +80,15 @@ func (s *scanner) scanPython(text string, optional bool) {
 	})
 }
 
-// addListHead notes a word that is a program only if its list is a command line.
-func (s *scanner) addListHead(word string) {
+// addCandidate notes a word that may name a program.
+func (s *scanner) addCandidate(word string) {
 	if _, known := WellKnown(Need{Kind: Program, Name: word}); known {
 		s.add(Program, word, true)
 		return
 	}
 	isCandidate := !s.inDocument && plainName.MatchString(word)
-	if isCandidate && len(s.ListHeads) < MaxNeeds && !slices.Contains(s.ListHeads, word) {
-		s.ListHeads = append(s.ListHeads, strings.Clone(word))
+	if isCandidate && len(s.Candidates) < MaxNeeds && !slices.Contains(s.Candidates, word) {
+		s.Candidates = append(s.Candidates, strings.Clone(word))
 	}
 }
 

@@ -131,9 +131,17 @@ func wordText(parts []syntax.WordPart) string {
 	return text.String()
 }
 
+// launchers start the program that follows their own words.
+var launchers = []string{"env", "exec", "nohup", "sudo", "timeout"}
+
 func (s *scanner) scanCommand(argv []string, stdin string, optional bool) {
-	for len(argv) > 1 && slices.Contains([]string{"exec", "sudo", "nohup"}, argv[0]) {
-		argv = argv[1:]
+	for len(argv) > 1 && slices.Contains(launchers, argv[0]) {
+		if argv[0] == "timeout" && len(argv) > 2 && !strings.HasPrefix(argv[1], "-") {
+			argv = argv[1:] // its time limit
+		}
+		for argv = argv[1:]; len(argv) > 1 && strings.Contains(argv[0], "="); {
+			argv = argv[1:]
+		}
 	}
 	if len(argv) == 0 {
 		return
