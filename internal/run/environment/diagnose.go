@@ -10,6 +10,7 @@ import (
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/run/needs"
+	"github.com/skilld/skilld/internal/run/script"
 	"github.com/skilld/skilld/internal/skill"
 )
 
@@ -63,6 +64,9 @@ func (m *Manager) Diagnose(ctx context.Context, request Request, standing Standi
 	diagnosis := Diagnosis{Packages: resolved.Packages, Warnings: resolved.allWarnings()}
 	if list.Partial {
 		diagnosis.Warnings = append(diagnosis.Warnings, "the skill is too large to be examined whole")
+	}
+	for _, named := range list.AuthorsPaths {
+		diagnosis.Warnings = append(diagnosis.Warnings, "in "+named.File+", "+script.AuthorsPathAdvice(named.Path))
 	}
 	unbuilt := held == nil && !job.wanted.empty() && resolved.failure == ""
 	if unbuilt {

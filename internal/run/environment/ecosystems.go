@@ -64,7 +64,7 @@ var pythonEcosystem = ecosystem{
 	anyVersion: func(j *job) bool {
 		return !slices.ContainsFunc(j.wanted.Python, func(r pythonRequirement) bool { return r.Rest != "" })
 	},
-	drop:    func(r *requirements) { r.Python, r.Constraints = nil, nil },
+	drop:    func(r *requirements) { r.Python, r.Constraints, r.Imports = nil, nil, nil },
 	install: (*job).installPython, installed: installedPython,
 	owns: func(name string) bool { return !inNodeModules(name) },
 }
@@ -99,6 +99,9 @@ type installRequest struct {
 	Requirements []installItem     `json:"requirements"`
 	Constraints  []string          `json:"constraints"`
 	Overrides    map[string]string `json:"overrides,omitempty"`
+	// Imports are tried once all is installed. Retired has the packages for modules that Python once came with.
+	Imports []string          `json:"imports,omitempty"`
+	Retired map[string]string `json:"retired,omitempty"`
 }
 
 type installItem struct {
@@ -119,12 +122,13 @@ func installJob(request installRequest, files map[string]string, argv ...string)
 func (j *job) installPython() sandbox.Job {
 	hashes := !slices.ContainsFunc(j.wanted.Python, func(r pythonRequirement) bool { return r.Hashes == "" })
 	request := installRequest{Constraints: pythonLines(j.wanted.Constraints, false)}
+	request.Imports, request.Retired = j.wanted.Imports, needs.RetiredModules()
 	for i, line := range pythonLines(j.wanted.Python, hashes) {
 		r := j.wanted.Python[i]
 		request.Requirements = append(request.Requirements,
 			installItem{Name: r.Name, Line: line, Instead: r.Instead, Granted: r.Origin == granted})
 	}
-	files := map[string]string{"install.py": installPython}
+	files := map[string]string{"install.py": installPython, "imports.py": tryImports}
 	install := installJob(request, files, "python3", jobDir+"/install.py", sandbox.DependenciesDir)
 	// Variables, unlike options, suit every version of pip and reach the pip that builds a source package.
 	install.Env = []string{

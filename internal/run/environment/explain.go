@@ -39,10 +39,22 @@ var desktopModules = []string{"tkinter", "turtle", "msvcrt", "winreg", "winsound
 var foreignPrograms = strings.Fields(`
 	afplay codesign defaults ditto launchctl mdfind osascript pbcopy pbpaste plutil say screencapture scutil
 	security sips sw_vers xcodebuild xcrun cmd.exe powershell.exe taskkill tasklist
-	qlmanage mdls vm_stat fdesetup schtasks wmic netsh`)
+	qlmanage mdls vm_stat fdesetup schtasks wmic netsh
+	networksetup pmset system_profiler textutil xcode-select choco scoop winget`)
+
+// desktopPrograms show a file or a message to whoever sits at the machine.
+var desktopPrograms = strings.Fields(`notify-send open terminal-notifier xdg-open`)
+
+// foreignModules come from packages that work only on macOS or Windows.
+var foreignModules = strings.Fields(`
+	AppKit Cocoa Foundation Quartz objc mlx_lm mlx_whisper comtypes pythoncom pywinauto win32api win32com win32gui`)
+
+// hugeModules come from packages that bring gigabytes of libraries for graphics cards.
+var hugeModules = strings.Fields(`
+	torch torchaudio torchvision tensorflow easyocr sentence_transformers ultralytics vllm whisper`)
 
 // hostPrograms manage a machine or its services, so no image would make them work.
-var hostPrograms = strings.Fields(`crontab docker docker-compose journalctl podman sudo systemctl`)
+var hostPrograms = strings.Fields(`brew crontab docker docker-compose journalctl podman sudo systemctl`)
 
 // Explain says that an environment lacks something, why, and who can provide
 // it. `doctor` and a failed run both say this.
@@ -78,7 +90,16 @@ func (r *Resolved) whyMissing(need needs.Need) string {
 	if need.Kind == needs.PythonModule && slices.Contains(desktopModules, need.Name) {
 		return "it is a part of Python for desktops or for Windows, which a sandbox is not"
 	}
+	if need.Kind == needs.PythonModule && slices.Contains(foreignModules, need.Name) {
+		return "its package is for macOS or Windows, and a sandbox is Linux"
+	}
+	if need.Kind == needs.PythonModule && slices.Contains(hugeModules, need.Name) {
+		return "its packages take gigabytes, so an import alone does not install them: " + otherImage
+	}
 	isProgram := !need.IsModule()
+	if isProgram && slices.Contains(desktopPrograms, need.Name) {
+		return "it shows something on a desktop, and a sandbox has none"
+	}
 	if isProgram && slices.Contains(foreignPrograms, need.Name) {
 		return "it is a part of macOS or Windows, and a sandbox is Linux"
 	}

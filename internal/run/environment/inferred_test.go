@@ -212,6 +212,43 @@ func TestAPackageThatCannotBeImportedIsNamed(t *testing.T) {
 	}
 }
 
+func TestAnOlderVersionIsTakenForAnImportThatTheNewestDropped(t *testing.T) {
+	h := newHost(t, indexes+"}")
+	for version, text := range (files{"1.0": "kept = old = 1", "1.5": "kept = old = 1.5", "2.0": "kept = 2", "3.0": "kept = 3"}) {
+		h.index.AddWheel("kit", version, files{"kit.py": text})
+		h.index.AddWheel("base", version, files{"base/__init__.py": text})
+		h.index.AddWheel("held", version, files{"held.py": text})
+	}
+	h.index.AddWheel("fatal", "1.0", files{"fatal.py": "import os; os.abort()"})
+	h.index.AddWheel("fatal", "2.0", files{"fatal.py": ""})
+	h.index.AddWheel("swap", "1.0", files{"swap.py": "old = 1"})
+	h.index.AddWheel("swap", "2.0", files{"swap.py": "new = 2"})
+	h.index.AddWheel("stale", "1.0", files{"stale.py": "import base, imghdr; old = base.old"}, "base")
+	h.index.AddWheel("standard-imghdr", "1.0", files{"imghdr.py": ""})
+	digest := h.upload("demo", files{
+		"requirements.txt": "kit\nstale\nswap\nheld>=2\nfatal",
+		"direct.py":        "from kit import kept, old\nprint('got', old)",
+		"indirect.py":      "import stale\nprint('got', stale.old)",
+		"new.py":           "from swap import new\nprint('got', new)", "old.py": "from swap import old",
+		"ruled-out.py": "from held import old", "crashes.py": "from fatal import old",
+	})
+	h.skillctl(0, "run", "demo", "direct.py").says("got 1.5\n", "kit.old cannot be imported), so the skill has kit<2")
+	h.skillctl(0, "run", "demo", "indirect.py").says("got 1.5\n")
+	h.skillctl(0, "run", "demo", "new.py").says("got 2\n")
+	h.skillctl(0, "doctor", "demo").says("fatal==2.0", "held==3.0", "swap==2.0", `"swap.old" is missing`)
+
+	h.configure(indexes+"}\ntenants: {default: {grants: [{digest: %q, network: ['tracker.test:80']}]}}", digest)
+	h.skillctl(1, "run", "demo", "direct.py").says("cannot import name 'old'")
+}
+
+func TestAFileOnTheAuthorsDiskIsNamed(t *testing.T) {
+	h := newHost(t, "")
+	h.upload("demo", files{"a.sh": "# cat /Users/ann/shown\nls /home/claude/x /tmp/home/a/b\ncat /Users/ann/notes.txt"})
+	const story = "/Users/ann/notes.txt is on another machine's disk"
+	h.skillctl(1, "run", "demo", "a.sh").says(story)
+	h.skillctl(0, "doctor", "demo").says("in a.sh, " + story)
+}
+
 func TestAWithdrawnNPMVersionGivesWayUnlessTheRunIsLocked(t *testing.T) {
 	h := newHost(t, indexes+"}")
 	h.index.AddNPM("frame", "2.0.0", files{"index.js": "console.log(2)"}, nil)

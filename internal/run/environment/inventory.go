@@ -109,8 +109,9 @@ func (m *Manager) failedImports(
 	}
 	complaints := map[string]string{}
 	for line := range strings.SplitSeq(output, "\n") {
-		module, complaint, _ := strings.Cut(line, "\t")
-		complaints[module] = plainLine(complaint)
+		if fields := strings.SplitN(line, "\t", 3); len(fields) == 3 {
+			complaints[fields[0]] = plainLine(fields[2])
+		}
 	}
 	for _, need := range asked {
 		switch complaint, fails := complaints[need.Name]; {

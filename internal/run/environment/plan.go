@@ -99,6 +99,7 @@ func (m *Manager) plan(ctx context.Context, request *Request) (*job, error) {
 	j.dropWhatCannotBeBuilt(request.Granted)
 	if !request.Granted.Locked {
 		j.wanted.offerAlternatives(declared.needs)
+		j.wanted.Imports = j.importsOfPackages(declared.needs)
 	}
 	pins, err := m.pinsOf(request)
 	if err != nil {
@@ -106,6 +107,19 @@ func (m *Manager) plan(ctx context.Context, request *Request) (*job, error) {
 	}
 	j.wanted.pin(pins)
 	return j, m.identify(ctx, j)
+}
+
+// importsOfPackages returns the Python imports that the skill cannot do without, and that the image does not serve.
+func (j *job) importsOfPackages(list *needs.List) (imports []string) {
+	if len(j.wanted.Python) == 0 {
+		return nil
+	}
+	for _, need := range slices.Concat(list.Needs, list.Submodules, list.Members) {
+		if parent, _ := need.Parent(); need.Kind == needs.PythonModule && !need.Optional && !j.has.has(parent) {
+			imports = append(imports, need.Name)
+		}
+	}
+	return sortedSet(imports)
 }
 
 var packageUser = regexp.MustCompile(`^(python[\d.]*|pytest|uvx?|node|npx|ts-run)$`)

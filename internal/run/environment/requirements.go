@@ -26,6 +26,8 @@ type requirements struct {
 	Python      []pythonRequirement       `json:",omitempty"`
 	Constraints []pythonRequirement       `json:",omitempty"`
 	NPM         map[string]npmRequirement `json:",omitempty"`
+	// Imports holds the Python imports for whose sake a package may be taken in an older version.
+	Imports []string `json:",omitempty"`
 	// Overrides holds the versions of npm packages that others depend on.
 	Overrides map[string]string `json:",omitempty"`
 	Lock      filetree.Hash     `json:",omitzero"`

@@ -119,6 +119,10 @@ func (x *Index) AddWheel(name, version string, files map[string]string, requires
 		"dist-info/RECORD":   "",
 	}
 	maps.Copy(all, files)
+	// An installer goes by the record to remove a version.
+	for file := range all {
+		all["dist-info/RECORD"] += strings.Replace(file, "dist-info/", stem+".dist-info/", 1) + ",,\n"
+	}
 	tree := fstest.MapFS{}
 	for file, content := range all {
 		tree[strings.Replace(file, "dist-info/", stem+".dist-info/", 1)] = &fstest.MapFile{Data: []byte(content), Mode: 0o644}

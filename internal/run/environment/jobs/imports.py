@@ -1,8 +1,9 @@
-"""Imports the modules given, and prints a line for each that raises ImportError.
+"""Imports the modules given, and prints a line for each that lacks something.
 
-A line has the module's name and, after a tab, the error. The error is empty if
-the module is a part of a package, such as a.b.c, that the package does not have.
+A line has the module's name, the name of the module at fault and the error, with tabs between.
+The error is empty if the module is a part of a package, such as a.b.c, that the package does not have.
 The last part may also be a function or a class. Parts of a module that failed are skipped.
+The last line is "done", unless a module hung or crashed.
 """
 
 import os
@@ -17,9 +18,13 @@ def complaint(module: str):
         __import__(module)
     except ImportError as error:
         parent, _, last = module.rpartition(".")
+        name = error.name or module
         if error.name == module and parent:
-            return None if hasattr(sys.modules.get(parent), last) else ""
-        return "" if "." in (error.name or "") and module.startswith(f"{error.name}.") else " ".join(str(error).split())
+            return None if hasattr(sys.modules.get(parent), last) else (name, "")
+        return name, "" if "." in name and module.startswith(f"{name}.") else " ".join(str(error).split())
+    except AttributeError as error:
+        if isinstance(getattr(error, "obj", None), type(sys)):
+            return error.obj.__name__, " ".join(str(error).split())
     except BaseException:
         pass  # it may need a key or a display, which is no missing module
     return None
@@ -33,7 +38,8 @@ def try_imports(modules: list) -> None:
         why = None if module.startswith(failed) else complaint(module)
         if why is not None:
             failed += (module + ".",)
-            print(module, why, sep="\t", file=report)
+            print(module, *why, sep="\t", file=report)
+    print("done", file=report)
 
 
 # A module may hang or crash, so a child does the importing.

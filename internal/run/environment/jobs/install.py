@@ -18,6 +18,7 @@ import site
 import subprocess
 import sys
 import sysconfig
+import time
 
 HERE = os.getcwd()
 CACHE = os.path.join(HERE, ".cache")  # on the layer's file system, so that uv can link from it
@@ -38,6 +39,9 @@ CAUSES = {
     "no wheels with a matching": "it, or a package that it needs, has no wheel for this Python on Linux",
     "was not found in the package registry": "the index lacks it, or a package that it needs",
 }
+# Older versions are looked for this long in all, and this many series back for one package.
+MEND_SECONDS = 90
+MEND_SERIES = 3
 
 with open(os.path.join(os.path.dirname(__file__), "request.json")) as file:
     REQUEST = json.load(file)
@@ -61,7 +65,7 @@ def describe_image() -> None:
                 file.write(text)
 
 
-def install(lines: list[str]) -> str:
+def install(lines: list[str], seconds: float = 0) -> str:
     """Returns the installer's complaint, or nothing if it succeeded."""
     for name, content in {"requirements": lines, "constraints": REQUEST["constraints"]}.items():
         with open(f"/tmp/{name}.txt", "w") as file:
@@ -74,6 +78,8 @@ def install(lines: list[str]) -> str:
         command = [sys.executable, "-m", "pip", "install", "--no-compile", "--no-warn-script-location"]
         command += ["--user"] if site.ENABLE_USER_SITE else ["--upgrade", "--target", PACKAGES]
     command += ["-r", "/tmp/requirements.txt", "-c", "/tmp/constraints.txt"]
+    if seconds:
+        command = ["timeout", "-s", "KILL", str(int(seconds) + 1), *command]  # ends its compilers too
     process = subprocess.Popen(
         command, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
     )
@@ -112,6 +118,82 @@ def add(installed: list[str], wanted: list[dict[str, str]]) -> list[str]:
     return installed
 
 
+def ask_python(*arguments: str) -> list[str]:
+    """Returns the lines that Python prints, with the packages that are installed so far."""
+    command = [sys.executable, "-B", "--check-hash-based-pycs", "always", *arguments]
+    environment = ENVIRONMENT if site.ENABLE_USER_SITE else dict(ENVIRONMENT, PYTHONPATH=PACKAGES)
+    with open("/tmp/answer", "w+", errors="replace") as answer:
+        subprocess.call(command, env=environment, cwd="/tmp", stdout=answer, stderr=subprocess.DEVNULL)
+        answer.seek(0)
+        return answer.read(1 << 20).splitlines()
+
+
+def failing_imports(otherwise: dict[str, str]) -> dict[str, str]:
+    """Returns each of the skill's imports that fails, with the module at fault, or otherwise if one crashes."""
+    lines = ask_python(os.path.join(os.path.dirname(__file__), "imports.py"), *REQUEST["imports"])
+    if "done" not in lines:
+        return otherwise
+    return dict(line.split("\t")[:2] for line in lines if line.count("\t") > 1)
+
+
+def remedy_for(module: str) -> str:
+    """Returns a requirement that may bring back what a module lacks, or nothing."""
+    if module in REQUEST["retired"]:
+        return REQUEST["retired"][module]
+    top = module.split(".")[0]
+    owners = [
+        package
+        for package in importlib.metadata.distributions(path=[PACKAGES])
+        if any(file.parts[0] in (top, top + ".py") for file in package.files or [])
+    ]
+    # In a namespace that several packages share, nothing says which one dropped a part.
+    series = re.match(r"(0\.)*\d+", owners[0].version) if len(owners) == 1 else None
+    return f"{normal_name(owners[0].metadata['Name'])}<{series[0]}" if series else ""
+
+
+def normal_name(requirement: str) -> str:
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
+
+
+def copy_layer(source: str, target: str) -> None:
+    """Replaces the packages in one folder with links to those in another."""
+    for name in ["bin", os.path.relpath(PACKAGES, HERE)]:
+        shutil.rmtree(os.path.join(target, name), ignore_errors=True)
+        if os.path.isdir(os.path.join(source, name)):
+            shutil.copytree(os.path.join(source, name), os.path.join(target, name), True, copy_function=os.link)
+
+
+def mend(lines: list[str]) -> bool:
+    """Takes older versions where the newest have dropped what the skill imports, and reports whether it did.
+
+    A version is kept only if it fits the requirements, mends an import and breaks no other.
+    """
+    granted = [requirement["name"] for requirement in REQUEST["requirements"] if requirement.get("granted")]
+    failing, mended = failing_imports({}), False
+    deadline, saved = time.monotonic() + MEND_SECONDS, os.path.join(CACHE, "saved")
+    for module in list(failing):
+        remedies: list[str] = []
+        now = failing
+        while module in now and len(remedies) < MEND_SERIES and time.monotonic() < deadline:
+            remedy = remedy_for(now[module])
+            if not remedy or remedy in remedies or normal_name(remedy) in granted:
+                break
+            if not remedies:
+                copy_layer(HERE, saved)
+            remedies.append(remedy)
+            print(f"{module} cannot be imported, so trying {remedy}")
+            if install(lines + remedies, max(deadline - time.monotonic(), 1)):
+                break
+            now = failing_imports(failing)
+        if module in failing and module not in now and now.keys() < failing.keys():
+            why = f"with its newest version, {module} cannot be imported"
+            outcome.extend({"name": normal_name(line), "why": why, "instead": line} for line in reversed(remedies))
+            lines, failing, mended = lines + remedies, now, True
+        elif remedies:
+            copy_layer(saved, HERE)
+    return mended
+
+
 def compile_bytecode() -> None:
     """Takes most of a build's time. Packages' own tests would double that, and no run imports them."""
     print("compiling bytecode")
@@ -131,14 +213,16 @@ def main() -> None:
             wanted.append(requirement)
     if UV:
         describe_image()
-    add([], wanted)
+    installed = add([], wanted)
+    compile_bytecode()
+    if UV and REQUEST.get("imports") and shutil.which("timeout") and mend(installed):
+        compile_bytecode()
 
     shutil.rmtree(CACHE, ignore_errors=True)
     for mark in glob.glob(os.path.join(PACKAGES, "*.dist-info", "IN_IMAGE")):
         shutil.rmtree(os.path.dirname(mark))
     if os.path.isdir("python/bin"):
         os.rename("python/bin", "bin")
-    compile_bytecode()
     if site.ENABLE_USER_SITE and glob.glob(os.path.join(PACKAGES, "*")):
         # A run's own user base links to this, and so stays writable for pip.
         line = PACKAGES.replace(HERE, sys.argv[1], 1)
