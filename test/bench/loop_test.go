@@ -59,8 +59,9 @@ func reportLoop(title string, all map[string]samples) {
 func benchmarkPythonLoop(b *testing.B, host machine, daemons []skilld) {
 	peers := libraryPeers(b, host)
 	contenders := slices.DeleteFunc(baselines(b, host), func(c contender) bool { return c.name == dockerRunName })
-	for _, s := range daemons {
-		contenders = append(contenders, s.overGRPC(func(request *v1.RunScriptRequest) { request.Session = "loop" }, nil))
+	phases := make([]phaseLog, len(daemons))
+	for i, s := range daemons {
+		contenders = append(contenders, phases[i].watch(s, "loop"))
 	}
 	ways := map[string]func() error{}
 	for _, c := range slices.Concat(contenders, peers) {
@@ -68,6 +69,7 @@ func benchmarkPythonLoop(b *testing.B, host machine, daemons []skilld) {
 	}
 	all := backToBack(b, sized(10, 1), sized(10, 1), ways)
 	reportLoop("Trivial Python, back to back; skilld in a session, over gRPC", all)
+	reportPhases("a command", daemons, phases)
 	for _, s := range daemons {
 		ours, floor, target := all[s.name()].median(), shellName, 1.1
 		if s.backend == "oci" {

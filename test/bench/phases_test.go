@@ -19,11 +19,13 @@ func phaseNames() []string {
 	return []string{"resolve", "queue", "container", "setup", "script", "collect", "gRPC and audit"}
 }
 
-// watch returns a contender for warm runs, whose phases it logs.
-func (l *phaseLog) watch(s skilld) contender {
+// watch returns a contender for warm runs or a session's commands, whose phases it logs.
+func (l *phaseLog) watch(s skilld, session string) contender {
 	l.parts = map[string][]samples{}
-	c := s.overGRPC(nil, func(result *v1.RunScriptResponse) error {
-		l.last = result.GetTimings()
+	c := s.overGRPC(func(request *v1.RunScriptRequest) { request.Session = session }, func(result *v1.RunScriptResponse) error {
+		if l.last = result.GetTimings(); session != "" {
+			return nil
+		}
 		return wasWarm(true)(result)
 	})
 	run := c.run
@@ -50,15 +52,17 @@ func (l *phaseLog) add(workload string, whole time.Duration) {
 	}
 }
 
-func reportPhases(daemons []skilld, logs []phaseLog) {
-	table := results.table("Where a warm run's time goes (p50 in ms)", append([]string{""}, phaseNames()...)...)
+func reportPhases(what string, daemons []skilld, logs []phaseLog) {
+	table := results.table("Where "+what+"'s time goes (p50 in ms)", append([]string{""}, phaseNames()...)...)
 	for i, s := range daemons {
 		for _, w := range workloads {
 			row := []string{s.name() + ", " + w.name}
 			for _, part := range logs[i].parts[w.name] {
 				row = append(row, millis(part.median()))
 			}
-			table.add(row...)
+			if len(row) > 1 {
+				table.add(row...)
+			}
 		}
 	}
 }

@@ -98,12 +98,12 @@ func (c contender) peakMiB() float64 {
 func benchmarkWarm(b *testing.B, contenders []contender, daemons []skilld) {
 	phases := make([]phaseLog, len(daemons))
 	for i, s := range daemons {
-		contenders = append(contenders, phases[i].watch(s))
+		contenders = append(contenders, phases[i].watch(s, ""))
 	}
 	cli := daemons[0].throughSkillctl()
 	contenders = append(contenders, cli)
 	warm := oneAtATime(b, "Warm", contenders, sized(*rounds, 1))
-	reportPhases(daemons, phases)
+	reportPhases("a warm run", daemons, phases)
 
 	bash, python := warm.of(dockerRunName, "bash"), warm.of(dockerRunName, "Python")
 	for _, s := range daemons {
