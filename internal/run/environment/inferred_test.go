@@ -241,6 +241,16 @@ func TestAnOlderVersionIsTakenForAnImportThatTheNewestDropped(t *testing.T) {
 	h.skillctl(1, "run", "demo", "direct.py").says("cannot import name 'old'")
 }
 
+func TestAnOlderVersionThatFillsTheDiskCostsNoPackage(t *testing.T) {
+	h := newHost(t, indexes+", build_memory: 384MiB}")
+	h.index.AddWheel("kit", "1.0", files{"kit.py": "old = 1", "kit.bin": strings.Repeat("0", 200<<20)})
+	h.index.AddWheel("kit", "2.0", files{"kit.py": "kept = 2"})
+	h.upload("demo", files{
+		"requirements.txt": "kit", "old.py": "from kit import old", "kept.py": "from kit import kept\nprint('got', kept)",
+	})
+	h.skillctl(0, "run", "demo", "kept.py").says("got 2\n")
+}
+
 func TestAFileOnTheAuthorsDiskIsNamed(t *testing.T) {
 	h := newHost(t, "")
 	h.upload("demo", files{"a.sh": "# cat /Users/ann/shown\nls /home/claude/x /tmp/home/a/b\ncat /Users/ann/notes.txt"})

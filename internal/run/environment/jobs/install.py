@@ -170,7 +170,7 @@ def mend(lines: list[str]) -> bool:
     """
     granted = [requirement["name"] for requirement in REQUEST["requirements"] if requirement.get("granted")]
     failing, mended = failing_imports({}), False
-    deadline, saved = time.monotonic() + MEND_SECONDS, os.path.join(CACHE, "saved")
+    deadline, saved = time.monotonic() + MEND_SECONDS, os.path.join(HERE, ".saved")  # a full disk empties CACHE
     for module in list(failing):
         remedies: list[str] = []
         now = failing
@@ -191,6 +191,7 @@ def mend(lines: list[str]) -> bool:
             lines, failing, mended = lines + remedies, now, True
         elif remedies:
             copy_layer(saved, HERE)
+    shutil.rmtree(saved, ignore_errors=True)
     return mended
 
 
