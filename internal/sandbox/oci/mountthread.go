@@ -86,7 +86,11 @@ func (s *mountThread) enter(dir, program string, cgroups cgroups) (err error) {
 	if err := os.Chdir(dir); err != nil {
 		return err
 	}
-	_ = makeReadOnly(filepath.Dir(program)) // or the runtime protects itself, at each start
+	// So that no container can overwrite it, crun starts itself a second time, from a read-only mount,
+	// unless it is on one already. A failure here thus costs only time.
+	if file, err := filepath.EvalSymlinks(program); err == nil {
+		_ = makeReadOnly(filepath.Dir(file))
+	}
 	if err := unix.Mount("skilld", bundlesDir, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=711"); err != nil {
 		return fmt.Errorf("mount a tmpfs: %w", err)
 	}

@@ -124,7 +124,9 @@ func contractUnder(program string) func(*testing.T, Options) {
 
 func TestRuntimeIsReadOnlyOnlyWhereItIsStarted(t *testing.T) {
 	b := open(t, newOptions(t))
-	writable := func() error { return unix.Access(filepath.Dir(b.runtime.path), unix.W_OK) }
+	program, err := filepath.EvalSymlinks(b.runtime.path)
+	must(t, err)
+	writable := func() error { return unix.Access(filepath.Dir(program), unix.W_OK) }
 	onHost := writable()
 	if err := b.mountThread.do(writable); !errors.Is(err, unix.EROFS) || onHost != nil {
 		t.Errorf("on the mount thread: %v; on the host: %v", err, onHost)

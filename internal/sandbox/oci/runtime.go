@@ -71,9 +71,7 @@ func (r *ociRuntime) run(ctx context.Context, name string) *exec.Cmd {
 func (r *ociRuntime) command(ctx context.Context, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, r.path, args...)
 	// The daemon's own variables stay out: with NOTIFY_SOCKET, the runtime would mount that socket inside.
-	// A runtime starts itself again from a read-only mount, so that no container can overwrite it. The
-	// mount thread has made one, and this variable has the runtime look for that.
-	command.Env = []string{"_LIBCONTAINER_CLONED_BINARY=1"}
+	command.Env = []string{}
 	// A Ctrl-C at the daemon's terminal must let the runs finish.
 	command.SysProcAttr = &unix.SysProcAttr{Setsid: true}
 	return command
