@@ -41,17 +41,17 @@ func (a *applier) planChanges(ctx context.Context) {
 
 // withParents gives an entry to each folder that the manifest only implies.
 func withParents(manifest filetree.Manifest) filetree.Manifest {
-	all, added := slices.Clone(manifest), map[string]bool{".": true}
+	var implied filetree.Manifest
+	added := map[string]bool{".": true}
 	for _, entry := range manifest {
 		for dir := path.Dir(entry.Path); !added[dir]; dir = path.Dir(dir) {
 			if _, listed := manifest.Find(dir); !listed {
-				all = append(all, filetree.Entry{Path: dir, Kind: filetree.Dir, Mode: 0o755})
+				implied = append(implied, filetree.Entry{Path: dir, Kind: filetree.Dir, Mode: 0o755})
 			}
 			added[dir] = true
 		}
 	}
-	slices.SortFunc(all, func(x, y filetree.Entry) int { return strings.Compare(x.Path, y.Path) })
-	return all
+	return manifest.Apply(implied, nil)
 }
 
 // decide plans an entry's change, or says why it must not be made. It compares
