@@ -42,7 +42,7 @@ image: engine ## Build the runtime image unless it is current (IMAGEFLAGS=-force
 test: image ## Run all tests, on the real engine too (PACKAGES and TESTFLAGS narrow them)
 	go test -count=1 -p 2 -timeout 30m $(TESTFLAGS) $(PACKAGES)
 
-# The image mostly waits for downloads, which leaves the cores to the compiler.
+# Neither the image nor the compiler keeps every core busy, so they go side by side.
 demo: engine ## Find, install and run an example skill, with a daemon of its own
 	@$(MAKE) -j2 --old-file=engine image build
 	@examples/demo.sh
