@@ -19,7 +19,8 @@ RUN pip install --target /src 'py-rattler~=0.28.0' && python3 /src/install-conda
 FROM ${BASE}
 USER root
 
-# The host's certificates are for an apt mirror with a private CA.
+# The host's certificates are for an apt mirror with a private CA. The libraries
+# are those that wheels load and do not bring. Docker's are clients: a sandbox has no engine.
 COPY host/apt-ca.crt /tmp/
 RUN export DEBIAN_FRONTEND=noninteractive \
  && if [ -s /tmp/apt-ca.crt ]; then echo 'Acquire::https::CAInfo "/tmp/apt-ca.crt";' > /etc/apt/apt.conf.d/90host-ca; fi \
@@ -30,7 +31,11 @@ RUN export DEBIAN_FRONTEND=noninteractive \
       ghostscript poppler-data poppler-utils qpdf pandoc tesseract-ocr tesseract-ocr-chi-sim \
       ffmpeg graphviz imagemagick libmagickcore-7.q16-10-extra librsvg2-bin libharfbuzz-subset0 \
       gh g++ gcc libc6-dev pkgconf python3-dev \
-      php-cli python3-tk ruby zsh \
+      default-jdk-headless lua5.4 php-cli python3-tk ruby zsh \
+      libegl1 libglu1-mesa libodbc2 libportaudio2 libxkbcommon-x11-0 libzbar0t64 \
+      espeak-ng espeak-ng-espeak libheif-examples mediainfo sox xauth xvfb \
+      docker-cli docker-compose git-lfs gitleaks just net-tools redis-tools restic socat \
+      7zip bats dos2unix fzf parallel xmlstarlet zstd \
       bind9-dnsutils iproute2 netcat-openbsd openssh-client postgresql-client whois \
       cloc gnupg inotify-tools libimage-exiftool-perl lsof psmisc qrencode shellcheck tmux uuid-runtime \
       fonts-crosextra-caladea fonts-crosextra-carlito fonts-noto-cjk fonts-noto-color-emoji \

@@ -6,13 +6,14 @@ FROM ${BASE} AS debian
 
 # The Python libraries are those that public skills import most. Debian
 # compiles their .pyc files as it installs them; without those, a read-only
-# root would recompile every module in every run.
+# root would recompile every module in every run. A manylinux wheel may count on
+# the X libraries. It may count on libGL too, which takes 200 MB and is in the full image.
 RUN export DEBIAN_FRONTEND=noninteractive \
  && apt-get update \
  && apt-get install --yes --no-install-recommends -o Dpkg::Options::=--force-unsafe-io -o Dpkg::Use-Pty=0 \
       bash ca-certificates curl file git jq procps unzip zip \
       bc bsdextrautils bzip2 gawk gettext-base libxml2-utils make patch ripgrep rsync sqlite3 tree wget xxd xz-utils \
-      libgomp1 netbase tzdata tzdata-legacy \
+      libgomp1 libsm6 libxext6 libxrender1 netbase tzdata tzdata-legacy \
       fontconfig fonts-dejavu-core fonts-liberation fonts-wqy-microhei \
       python3 python-is-python3 python3-pip python3-venv python3-pytest \
       python3-lxml python3-numpy python3-pil python3-requests python3-yaml \
@@ -63,6 +64,7 @@ COPY matplotlibrc /etc/
 # Debian's sitecustomize only looks for a crash reporter, at a cost to every
 # start of Python. pip may install as it likes: the container is thrown away.
 # The links are where agents keep skills and files; /etc/skilld/home becomes HOME.
+# Agents in containers have their home in /root or /home/node, so root's own moves aside.
 RUN groupadd --gid 65532 skill \
  && useradd --uid 65532 --gid 65532 --key UID_MAX=65532 --no-log-init --home-dir /tmp/home --shell /bin/bash skill \
  && ln -s ../lib/ts-run/ts-run /usr/local/bin/ts-run \
@@ -72,6 +74,8 @@ RUN groupadd --gid 65532 skill \
  && mkdir -p /mnt/skills /mnt/user-data \
  && for kind in examples organization private public user; do ln -s /skills /mnt/skills/$kind; done \
  && for dir in /mnt/data /mnt/user-data/outputs /mnt/user-data/uploads /home/claude; do ln -s /workspace $dir; done \
+ && mv /root /var/root && sed -i '/^root:/s|:/root:|:/var/root:|' /etc/passwd \
+ && for dir in /root /home/node; do ln -s /tmp/home $dir; done \
  && for agent in .agents .claude .codex .config/opencode .copilot .cursor .gemini .openclaw .openclaw/workspace; do \
       mkdir -p /etc/skilld/home/$agent && ln -s /skills /etc/skilld/home/$agent/skills; done \
  && rm -f /etc/apt/bootstrap-ca.crt /etc/apt/apt.conf.d/90bootstrap-ca \
