@@ -21,14 +21,22 @@ var (
 func JoinInstalledPaths(code string) string {
 	var joined strings.Builder
 	for line := range strings.Lines(code) {
-		if strings.Contains(line, "skills") && homeCall().MatchString(line) {
-			line = homeCall().ReplaceAllLiteralString(line, `"~/`)
-			line = pathJoint().ReplaceAllLiteralString(line, "/")
-			line = joinCall().ReplaceAllStringFunc(line, func(call string) string {
-				return joinComma().ReplaceAllLiteralString(call, "/")
-			})
+		if strings.Contains(line, "skills") {
+			line = JoinHomePath(line)
 		}
 		joined.WriteString(line)
 	}
 	return joined.String()
+}
+
+// JoinHomePath is [JoinInstalledPaths] for any path in the home folder, in one line of code.
+func JoinHomePath(line string) string {
+	if !homeCall().MatchString(line) {
+		return line
+	}
+	line = homeCall().ReplaceAllLiteralString(line, `"~/`)
+	line = pathJoint().ReplaceAllLiteralString(line, "/")
+	return joinCall().ReplaceAllStringFunc(line, func(call string) string {
+		return joinComma().ReplaceAllLiteralString(call, "/")
+	})
 }

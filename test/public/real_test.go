@@ -5,11 +5,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/skilld/skilld/images"
 	"github.com/skilld/skilld/internal/run/fullimage"
+	"github.com/skilld/skilld/internal/run/script"
 	"github.com/skilld/skilld/test/kit/daemontest"
 )
 
@@ -38,6 +40,10 @@ func TestSkillsGetLargePackagesAndPrograms(t *testing.T) {
 		task{"desktop", "sum.ps1", "10\n", ""},
 		task{"desktop", "tcl.py", "42\n", ""},
 		task{"operations", "check.sh", "replicas: 2\nsecret\n", "chart"},
+		task{"operations", "hello.sh", "42\n", ""},
+		task{"desktop", "folders.ps1", "/tmp/home/notes/today.txt\n", ""},
+		task{"containers", "services.sh", "web\n", ""},
+		task{"drawing", "surface.py", "4\n", ""},
 		task{"compiled", "loopback.py", "True\n", ""},
 	)
 }
@@ -50,6 +56,37 @@ func TestOnlyTheFullImageHasItsPrograms(t *testing.T) {
 		has, err := exec.CommandContext(t.Context(), "docker", "run", "--rm", "--network", "none", image, "sh", "-c", list, all).Output()
 		if err != nil || string(has) != want {
 			t.Errorf("%s has %q, want %q: %v", image, has, want, err)
+		}
+	}
+}
+
+func TestOnlyTheFullImageHasItsSystemLibraries(t *testing.T) {
+	needFullImage(t)
+	const list = `import ctypes, sys
+for name in sys.argv[1:]:
+    try: ctypes.CDLL(name); print(name)
+    except OSError: pass`
+	// A manylinux wheel may count on these.
+	usual := []string{"libICE.so.6", "libSM.so.6", "libX11.so.6", "libXext.so.6", "libXrender.so.1", "libglib-2.0.so.0"}
+	all := slices.Concat(usual, fullimage.SystemLibraries())
+	for image, want := range map[string][]string{images.Runtime: usual, images.Full: all} {
+		args := append([]string{"run", "--rm", "--network", "none", image, "python", "-c", list}, all...)
+		has, err := exec.CommandContext(t.Context(), "docker", args...).Output()
+		if got := strings.Fields(string(has)); err != nil || !slices.Equal(got, want) {
+			t.Errorf("%s has %q, want %q: %v", image, got, want, err)
+		}
+	}
+}
+
+func TestDockersClientIsSaidToHaveNoEngine(t *testing.T) {
+	needFullImage(t)
+	d := daemontest.StartProcess(t, daemontest.Options{})
+	d.Skillctl(t, 0, "install", "./testdata/containers")
+	_, failed := d.Skillctl(t, 1, "run", "--dir", t.TempDir(), "containers", "list.sh")
+	stdout, stderr := d.Skillctl(t, 0, "doctor", "containers")
+	for _, said := range []string{failed, stdout + stderr} {
+		if !strings.Contains(said, script.EngineAdvice) {
+			t.Errorf("nothing says that there is no engine:\n%s", said)
 		}
 	}
 }

@@ -119,6 +119,7 @@ func advise(
 			grant.Env = append(grant.Env, need.Name)
 		case resolved.job.wanted.provides(need.Need): // it was tried, and a grant would fare no better
 		case request.Elsewhere != nil && request.Elsewhere(need.Need) != "": // it takes no grant
+		case needs.Unusable(need.Need) != "": // no image would help
 		case named:
 			packages = append(packages, p)
 		case !need.IsModule() && !need.Optional:

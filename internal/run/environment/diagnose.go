@@ -65,9 +65,6 @@ func (m *Manager) Diagnose(ctx context.Context, request Request, standing Standi
 	if list.Partial {
 		diagnosis.Warnings = append(diagnosis.Warnings, "the skill is too large to be examined whole")
 	}
-	for _, named := range list.AuthorsPaths {
-		diagnosis.Warnings = append(diagnosis.Warnings, "in "+named.File+", "+script.AuthorsPathAdvice(named.Path))
-	}
 	unbuilt := held == nil && !job.wanted.empty() && resolved.failure == ""
 	if unbuilt {
 		diagnosis.Warnings = append(diagnosis.Warnings,
@@ -82,15 +79,22 @@ func (m *Manager) Diagnose(ctx context.Context, request Request, standing Standi
 		// What only reference pages mention is mostly the subject of an example.
 		if !has.has(need) && !need.InReference() && (!unbuilt || !job.wanted.provides(need)) {
 			diagnosis.Missing = append(diagnosis.Missing, Missing{Need: need, Explanation: resolved.Explain(need)})
+		} else if why := resolved.Incomplete(need); why != "" && !need.InReference() {
+			diagnosis.Missing = append(diagnosis.Missing, Missing{Need: need, Explanation: why})
 		}
 	}
+	diagnosis.Warnings = append(diagnosis.Warnings, obstacles(list, diagnosis.Missing)...)
 
 	if !unbuilt {
 		failed, err := m.failedImports(ctx, &request, resolved, has, list)
 		if err != nil {
 			return Diagnosis{}, err
 		}
-		diagnosis.Missing = append(diagnosis.Missing, failed...)
+		failedInNode, err := m.failedNodeImports(ctx, &request, resolved, list)
+		if err != nil {
+			return Diagnosis{}, err
+		}
+		diagnosis.Missing = slices.Concat(diagnosis.Missing, failed, failedInNode)
 	}
 
 	report, err := scan(ctx, m, request.Tenant, func() (skill.Report, error) { return skill.Inspect(ctx, request.Tree) })
@@ -106,6 +110,32 @@ func (m *Manager) Diagnose(ctx context.Context, request Request, standing Standi
 	}
 	diagnosis.Configuration, err = advise(&request, standing, list, &resolved, diagnosis.Missing)
 	return diagnosis, err
+}
+
+const maxShownObstacles = 10
+
+// obstacles words what no environment would overcome, less what the missing programs say already.
+func obstacles(list *needs.List, missing []Missing) (warnings []string) {
+	said := map[string]bool{}
+	for _, need := range missing {
+		said[need.Name] = true
+	}
+	for _, obstacle := range list.Obstacles {
+		if len(warnings) < maxShownObstacles && (obstacle.Program == "" || !said[obstacle.Program]) {
+			warnings, said[obstacle.Program] = append(warnings, obstacle.String()), true
+		}
+	}
+	for _, named := range list.AuthorsPaths {
+		warnings = append(warnings, "in "+named.File+", "+script.AuthorsPathAdvice(named.Path))
+	}
+	var inHome []string
+	for _, named := range list.HomePaths {
+		inHome = append(inHome, named.Path+" (in "+named.File+")")
+	}
+	if len(inHome) > 0 {
+		warnings = append(warnings, "the scripts name "+strings.Join(inHome, ", ")+", and "+script.HomeAdvice)
+	}
+	return warnings
 }
 
 // neverFetched matches hosts that stand in examples, licences and XML's names.

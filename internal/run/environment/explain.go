@@ -17,11 +17,16 @@ type leftOut struct {
 	// Instead, if set, is what was installed in its place.
 	Instead  string `json:"instead,omitempty"`
 	Inferred bool   `json:"inferred,omitempty"`
+	// Library means that Name is a system library, which an installed package needs and the image lacks.
+	Library bool `json:"library,omitempty"`
 	// fromSource means that it failed as it was compiled. It is not stored.
 	fromSource bool
 }
 
 func (l leftOut) String() string {
+	if l.Library {
+		return "a package needs the system library " + l.Name + ", which the image lacks"
+	}
 	if l.Instead != "" {
 		return fmt.Sprintf("the package %s could not be installed as asked (%s), so the skill has %s",
 			l.Name, l.Why, l.Instead)
@@ -35,30 +40,17 @@ var newerNode = map[string]string{"node:sqlite": "22.13"}
 // desktopModules are in Python's standard library, and no package provides them.
 var desktopModules = []string{"tkinter", "turtle", "msvcrt", "winreg", "winsound"}
 
-// foreignPrograms are those that no image can have.
-var foreignPrograms = strings.Fields(`
-	afplay codesign defaults ditto launchctl mdfind osascript pbcopy pbpaste plutil say screencapture scutil
-	security sips sw_vers xcodebuild xcrun cmd.exe powershell.exe taskkill tasklist
-	qlmanage mdls vm_stat fdesetup schtasks wmic netsh
-	networksetup pmset system_profiler textutil xcode-select choco scoop winget`)
-
-// desktopPrograms show a file or a message to whoever sits at the machine.
-var desktopPrograms = strings.Fields(`notify-send open terminal-notifier xdg-open`)
-
-// foreignModules come from packages that work only on macOS or Windows.
-var foreignModules = strings.Fields(`
-	AppKit Cocoa Foundation Quartz objc mlx_lm mlx_whisper comtypes pythoncom pywinauto win32api win32com win32gui`)
-
 // hugeModules come from packages that bring gigabytes of libraries for graphics cards.
 var hugeModules = strings.Fields(`
-	torch torchaudio torchvision tensorflow easyocr sentence_transformers ultralytics vllm whisper`)
-
-// hostPrograms manage a machine or its services, so no image would make them work.
-var hostPrograms = strings.Fields(`brew crontab docker docker-compose journalctl podman sudo systemctl`)
+	torch torchaudio torchvision tensorflow easyocr sentence_transformers ultralytics vllm whisper
+	docling keras lightning marker monai paddleocr pyannote pytorch_lightning surya whisperx`)
 
 // Explain says that an environment lacks something, why, and who can provide
 // it. `doctor` and a failed run both say this.
 func (r *Resolved) Explain(need needs.Need) string {
+	if need.IsLibrary() {
+		return fmt.Sprintf("the system library %s is not in the sandbox's image: %s", need.Name, r.whyMissing(need))
+	}
 	switch need.Kind {
 	case needs.PythonModule:
 		return fmt.Sprintf("Python module %q is missing: %s", need.Name, r.whyMissing(need))
@@ -72,9 +64,12 @@ func (r *Resolved) Explain(need needs.Need) string {
 func (r *Resolved) whyMissing(need needs.Need) string {
 	const otherImage = "have the operator set image, in the skill's grant, to one that has it"
 	if i := slices.IndexFunc(r.leftOut, func(left leftOut) bool {
-		return needs.Package{Ecosystem: left.Ecosystem, Requirement: left.Name}.Provides(need)
+		return !left.Library && needs.Package{Ecosystem: left.Ecosystem, Requirement: left.Name}.Provides(need)
 	}); i >= 0 {
 		return r.leftOut[i].String() + " (`skillctl prepare` tries again)"
+	}
+	if why := needs.Unusable(need); why != "" {
+		return why
 	}
 	if r.elsewhere != nil && r.elsewhere(need) != "" {
 		return r.elsewhere(need)
@@ -90,24 +85,11 @@ func (r *Resolved) whyMissing(need needs.Need) string {
 	if need.Kind == needs.PythonModule && slices.Contains(desktopModules, need.Name) {
 		return "it is a part of Python for desktops or for Windows, which a sandbox is not"
 	}
-	if need.Kind == needs.PythonModule && slices.Contains(foreignModules, need.Name) {
-		return "its package is for macOS or Windows, and a sandbox is Linux"
-	}
 	if need.Kind == needs.PythonModule && slices.Contains(hugeModules, need.Name) {
 		return "its packages take gigabytes, so an import alone does not install them: " + otherImage
 	}
-	isProgram := !need.IsModule()
-	if isProgram && slices.Contains(desktopPrograms, need.Name) {
-		return "it shows something on a desktop, and a sandbox has none"
-	}
-	if isProgram && slices.Contains(foreignPrograms, need.Name) {
-		return "it is a part of macOS or Windows, and a sandbox is Linux"
-	}
-	if isProgram && slices.Contains(hostPrograms, need.Name) {
-		return "it manages a machine or its containers, which a sandbox may not do"
-	}
 	p, known := needs.WellKnown(need)
-	if !known && isProgram {
+	if !known && !need.IsModule() {
 		return otherImage
 	}
 	install, file, key := "pip install", "requirements.txt", "packages.python"
@@ -136,4 +118,19 @@ func (r *Resolved) whyMissing(need needs.Need) string {
 	default:
 		return lead + declare
 	}
+}
+
+// withoutScripts ends what jobs/install.cjs says that a skill has, of a package whose install script failed.
+const withoutScripts = " without its install scripts"
+
+// Incomplete explains that a program's package was installed without its install
+// scripts, which is how many fetch their binary. It gives nothing for any other need.
+func (r *Resolved) Incomplete(need needs.Need) string {
+	for _, left := range r.leftOut {
+		p := needs.Package{Ecosystem: left.Ecosystem, Requirement: left.Name}
+		if need.Kind == needs.Program && strings.HasSuffix(left.Instead, withoutScripts) && p.Provides(need) {
+			return fmt.Sprintf("program %q may lack its binary: %s", need.Name, left)
+		}
+	}
+	return ""
 }

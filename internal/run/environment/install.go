@@ -30,6 +30,8 @@ type outcome struct {
 	Instead string `json:"instead"`
 	// FromSource means that a compiler might have helped.
 	FromSource bool `json:"from_source"`
+	// Library means that Name is no requirement, but a system library that an installed package lacks.
+	Library bool `json:"library"`
 }
 
 // install runs one ecosystem's installer, and passes the files that it leaves to store.
@@ -113,6 +115,11 @@ func (j *job) explainOutcomes(
 			Ecosystem: kind.name, Name: p.Requirement, Why: strings.Join(why, "; "),
 			Instead: plainLine(said[i].Instead), Inferred: origin == inferred, fromSource: said[i].FromSource,
 		})
+	}
+	for _, o := range said[:min(len(said), maxRequirements)] {
+		if o.Library && (needs.Need{Kind: needs.Program, Name: o.Name}).IsLibrary() {
+			left = append(left, leftOut{Ecosystem: kind.name, Name: o.Name, Library: true, Inferred: true})
+		}
 	}
 	slices.SortFunc(left, func(a, b leftOut) int { return strings.Compare(a.Name, b.Name) })
 	return slices.Compact(left)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/run/needs"
+	"github.com/skilld/skilld/internal/run/script"
 	"github.com/skilld/skilld/internal/sandbox"
 )
 
@@ -19,6 +20,9 @@ var takeInventory string
 
 //go:embed jobs/imports.py
 var tryImports string
+
+//go:embed jobs/imports.mjs
+var tryNodeImports string
 
 // pythonPackage is a kind of entry in an inventory, beside the kinds of need.
 const pythonPackage = "python package"
@@ -107,15 +111,19 @@ func (m *Manager) failedImports(
 	if errors.Is(err, fault.BuildFailed) {
 		return nil, nil // the imports took more than a probe's memory, which a run may well have
 	}
-	complaints := map[string]string{}
+	complaints, atFault := map[string]string{}, map[string]string{}
 	for line := range strings.SplitSeq(output, "\n") {
 		if fields := strings.SplitN(line, "\t", 3); len(fields) == 3 {
-			complaints[fields[0]] = plainLine(fields[2])
+			complaints[fields[0]], atFault[fields[0]] = plainLine(fields[2]), fields[1]
 		}
 	}
 	for _, need := range asked {
+		library := needs.Need{Kind: needs.Program, Name: atFault[need.Name]}
 		switch complaint, fails := complaints[need.Name]; {
 		case !fails:
+		case library.IsLibrary():
+			failed = append(failed, Missing{Need: need, Explanation: fmt.Sprintf(
+				"Python module %q is installed, and cannot be imported, since %s", need.Name, resolved.Explain(library))})
 		case complaint == "":
 			failed = append(failed, Missing{Need: need, Explanation: resolved.Explain(need)})
 		default:
@@ -123,6 +131,34 @@ func (m *Manager) failedImports(
 				"Python module %q is installed, and cannot be imported (%s): if older versions of its packages work, "+
 					"name those in the skill's requirements.txt, or have the operator do so in the skill's grant",
 				need.Name, complaint)})
+		}
+	}
+	return failed, err
+}
+
+// failedNodeImports is failedImports for the npm packages that were added.
+func (m *Manager) failedNodeImports(
+	ctx context.Context, request *Request, resolved Resolved, list *needs.List,
+) (failed []Missing, err error) {
+	var asked []needs.Need
+	argv := []string{"node", "--input-type=module", "-e", tryNodeImports, "--"}
+	for _, one := range list.NodeImports {
+		if isAmong(resolved.Packages, needs.Package{Ecosystem: needs.NPM, Requirement: one.Name}) {
+			asked = append(asked, one.Need)
+			argv = append(argv, strings.Join(append([]string{one.Specifier}, one.Names...), " "))
+		}
+	}
+	if len(asked) == 0 {
+		return nil, nil
+	}
+	output, err := m.probe(ctx, request.Tenant, resolved.Environment, request.Runtime, resolved.probeJob(argv...))
+	if errors.Is(err, fault.BuildFailed) {
+		return nil, nil // a package crashed, or took more than a probe's memory
+	}
+	for i, need := range asked {
+		named := slices.ContainsFunc(failed, func(other Missing) bool { return other.Name == need.Name })
+		if !named && strings.Contains(output, fmt.Sprintf("\nlacks\t%d\n", i)) {
+			failed = append(failed, Missing{Need: need, Explanation: script.ExportAdvice(need.Name)})
 		}
 	}
 	return failed, err

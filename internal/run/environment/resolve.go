@@ -154,6 +154,16 @@ func (r *Resolved) Adds(need needs.Need) bool {
 	return known && isAmong(r.Packages, p)
 }
 
+// LackedLibraries returns the system libraries that the skill's imports were found to lack in the image.
+func (r *Resolved) LackedLibraries() (lacked []needs.Need) {
+	for _, left := range r.leftOut {
+		if left.Library {
+			lacked = append(lacked, needs.Need{Kind: needs.Program, Name: left.Name})
+		}
+	}
+	return lacked
+}
+
 func isAmong(packages []string, p needs.Package) bool {
 	prefix := p.Name() + "=="
 	if p.Ecosystem == needs.NPM {

@@ -39,6 +39,9 @@ func TestWhichSkillsNeedTheImage(t *testing.T) {
 		{"a.py", "import tkinter", "tkinter"},
 		{"a.ps1", "Write-Output hello", "pwsh"},
 		{"a.sh", "#!/bin/zsh\necho hello", "zsh"},
+		{"a.py", "from pyzbar import pyzbar", "pyzbar"},
+		{"a.sh", "java -jar a.jar", "java"},
+		{"a.sh", "if command -v docker; then docker ps; fi", ""},
 		{"a.sh", "tmux new -d", "tmux"},
 		{"a.sh", "if command -v lsof; then lsof -i; fi", ""},
 	} {

@@ -13,6 +13,9 @@ import (
 // holds the list to both images.
 func Programs() []string { return slices.Concat(programs, lesserPrograms) }
 
+// SystemLibraries is [Programs] for shared libraries.
+func SystemLibraries() []string { return slices.Clone(systemLibraries) }
+
 var (
 	programs = strings.Fields(`
 		soffice libreoffice localc loimpress lowriter
@@ -30,7 +33,21 @@ var (
 		cloc exiftool fuser gpg inotifywait killall lsof qrencode shellcheck tmux uuidgen yq
 		age age-keygen helm kubectl sops
 		ssh-add ssh-agent ssh-keyscan pg_dump pg_isready pg_restore createdb dropdb gem rake
-		ar nm objdump readelf pkg-config getcap pstree`)
+		ar nm objdump readelf strings pkg-config getcap pstree pg_dumpall ssh-copy-id
+		jar java javac keytool lua docker docker-compose
+		espeak espeak-ng heif-convert mediainfo sox soxi Xvfb xvfb-run
+		git-lfs gitleaks ifconfig just netstat redis-cli restic socat
+		7z 7za bats dos2unix fzf parallel unzstd xmlstarlet zstd`)
+
+	// systemLibraries are those that wheels and npm's binaries load and do not bring.
+	systemLibraries = strings.Fields(`
+		libEGL.so.1 libGL.so.1 libGLU.so.1 libOpenGL.so.0 libOpenCL.so.1 libgbm.so.1 libdrm.so.2 libvulkan.so.1
+		libX11-xcb.so.1 libXcomposite.so.1 libXcursor.so.1 libXdamage.so.1 libXfixes.so.3 libXi.so.6 libXinerama.so.1
+		libXrandr.so.2 libXt.so.6 libXtst.so.6 libxkbcommon.so.0 libxkbcommon-x11.so.0 libdbus-1.so.3
+		libcairo.so.2 libpango-1.0.so.0 libpangocairo-1.0.so.0 libgdk_pixbuf-2.0.so.0 libgtk-3.so.0 libatk-1.0.so.0
+		libnss3.so libnspr4.so libcups.so.2 libusb-1.0.so.0 libtk8.6.so
+		libasound.so.2 libportaudio.so.2 libpulse.so.0 libsndfile.so.1 libespeak-ng.so.1
+		libmediainfo.so.0 libodbc.so.2 libpq.so.5 libzbar.so.0`)
 
 	// libraries are the Python modules and npm packages that start one of those
 	// programs, or load a shared library that comes with them.
@@ -39,7 +56,9 @@ var (
 		playwright playwright-core @playwright/test @playwright/cli puppeteer puppeteer-core patchright
 		selenium selenium-webdriver chrome-launcher lighthouse html2image kaleido @mermaid-js/mermaid-cli
 		pdf2image pypandoc pytesseract ocrmypdf
-		ffmpeg fluent-ffmpeg pydub wand graphviz pydot diagrams cairosvg cairocffi weasyprint`)
+		ffmpeg fluent-ffmpeg pydub wand graphviz pydot diagrams cairosvg cairocffi weasyprint
+		pyzbar sounddevice pyttsx3 pyodbc pyvirtualdisplay tabula pyspark jpype
+		cadquery build123d gmsh pyvista vtk mediapipe rapidocr rapidocr_onnxruntime PyQt5 PyQt6 PySide6`)
 
 	// browserPrograms come from packages, and start Chromium.
 	browserPrograms = strings.Fields(`agent-browser lighthouse marp mmdc playwright-cli`)
@@ -49,7 +68,8 @@ var (
 func Provides(need needs.Need) bool {
 	switch need.Kind {
 	case needs.Program, needs.Interpreter:
-		return slices.Contains(programs, path.Base(need.Name)) || isLesser(need)
+		return slices.Contains(programs, path.Base(need.Name)) || isLesser(need) ||
+			slices.Contains(systemLibraries, need.Name)
 	case needs.PythonModule, needs.NodeModule:
 		return slices.Contains(libraries, need.Name)
 	default:

@@ -24,9 +24,8 @@ const (
 	maxFileBytes = 1 << 20
 	maxScanBytes = 32 << 20
 	// maxFollowed bounds the files that are read for one command.
-	maxFollowed     = 8
-	maxSubmodules   = 200
-	maxAuthorsPaths = 5
+	maxFollowed   = 8
+	maxSubmodules = 200
 )
 
 // Kind is a kind of need. Its values are those of the API.
@@ -67,11 +66,17 @@ type List struct {
 	Submodules []Need
 	// Members holds each `from a.b import name` that the code cannot do without, as "a.b.name".
 	Members []Need
+	// NodeImports holds the static imports of packages in JavaScript. A newer version may lack a path or a name.
+	NodeImports []NodeImport
 	// Candidates holds words that may name a program, such as the first of a list. Scripts often
 	// pass a command line through a function of their own, but most such words are no programs.
 	Candidates []string
 	// AuthorsPaths holds, for a few files, the first path that they name on their author's disk.
 	AuthorsPaths []AuthorsPath
+	// HomePaths holds a few of the paths in the home folder that the scripts name, those of files first.
+	HomePaths []AuthorsPath
+	// Obstacles holds what stops a script in any environment.
+	Obstacles []Obstacle
 	// interpreters has the interpreter of each script that Python, Node and bash do not run.
 	interpreters map[string]string
 	// installable is what Installable returns.
@@ -201,6 +206,11 @@ func OfSkill(tree filetree.Tree) (*List, error) {
 			s.scanFile(text)
 		}
 	}
+	for _, name := range script.BatchFiles(tree.Manifest) {
+		if !IsAside(name) {
+			s.addObstacle(Obstacle{File: name, Why: script.BatchAdvice})
+		}
+	}
 	return s.finish(), nil
 }
 
@@ -225,10 +235,14 @@ func (s *scanner) scanFile(text string) {
 		s.interpreters[s.file] = strings.Clone(interpreter)
 	}
 	s.scanCode(interpreter, text, false)
+	if interpreter == script.Node {
+		s.scanNodeImports(text)
+	}
 	s.scanProgramNames(text)
 	s.mentioned = append(s.mentioned, installsIn(text)...)
-	if found := script.AuthorsPath(text); found != "" && len(s.AuthorsPaths) < maxAuthorsPaths {
-		s.AuthorsPaths = append(s.AuthorsPaths, AuthorsPath{s.file, found})
+	s.scanPaths(text)
+	if why := script.MadeForAnother(interpreter, text); why != "" {
+		s.addObstacle(Obstacle{File: s.file, Why: why})
 	}
 }
 
@@ -253,6 +267,7 @@ func (s *scanner) add(kind Kind, name string, optional bool) {
 	if name == "pytest" && !s.inDocument && !slices.Contains(s.testers, s.file) {
 		s.testers = append(s.testers, s.file)
 	}
+	s.noteUnusable(need)
 	switch i := s.index(kind, name); {
 	case !plainName.MatchString(name):
 	case i >= 0:
@@ -268,6 +283,8 @@ func (s *scanner) add(kind Kind, name string, optional bool) {
 
 func (s *scanner) finish() *List {
 	s.Needs = slices.DeleteFunc(s.Needs, func(need Need) bool { return need.Kind == Program && s.programs[need.Name] })
+	s.Obstacles = slices.DeleteFunc(s.Obstacles, func(o Obstacle) bool { return s.programs[o.Program] })
+	s.HomePaths = filesFirst(s.HomePaths)
 	// Reference pages and error messages name many packages. Those count that the code uses.
 	for _, mentioned := range s.mentioned {
 		if s.CodeUses(mentioned) {

@@ -91,8 +91,10 @@ if __name__ == "__main__":
 		"either runtime":             {files{"a.ts": "if (typeof Bun !== 'undefined') Bun.gc()"}, ""},
 		"documents": {files{"SKILL.md": "Use `qpdf --check` on `x y`.\n```python\nimport a\n```\n```bash\n$ pandoc <file>\n```",
 			"more.md": "```python\nimport no\n```\n```sh\nffmpeg -i x\n```"}, "a? pandoc? qpdf? ffmpeg?"},
-		"tests":    {files{"test_a.py": "import unittest, no", "test_api.py": "import httpx", "b.test.ts": "import {it} from 'vitest'"}, "httpx"},
-		"examples": {files{"examples/a.py": "import no"}, ""},
+		"words that only look like programs": {files{"a.py": "sys.argv = ['mine']", "b.sh": "deactivate"}, ""},
+		"a program that npx starts":          {files{"a.sh": "npx tsc; npx prettier"}, "npx tsc? prettier?"},
+		"tests":                              {files{"test_a.py": "import unittest, no", "test_api.py": "import httpx", "b.test.ts": "import {it} from 'vitest'"}, "httpx"},
+		"examples":                           {files{"examples/a.py": "import no"}, ""},
 	} {
 		if got := summary(scan(t, test.files)); got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
@@ -112,6 +114,26 @@ func TestEveryImportedMemberIsListed(t *testing.T) {
 		got = append(got, need.Name)
 	}
 	if want := []string{"a.b", "a.d", "e.f", "e.g"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestASubmoduleIsListedOnce(t *testing.T) {
+	got := scan(t, files{"run.py": "from a.b import c, d\nfrom a.b import e\nimport f"}).Submodules
+	if want := []Need{{Kind: PythonModule, Name: "a.b", Path: "run.py"}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestCallsThatNoImageWouldMakeWorkAreObstacles(t *testing.T) {
+	var got []string
+	for _, obstacle := range scan(t, files{
+		"SKILL.md": "```sh\nsudo x\n```", "a.sh": "systemctl start a\nif mac; then osascript a; fi\nsay() { :; }\nsay hi",
+		"b.sh": "if docker info; then :; fi", "c.bat": "", "examples/d.bat": "",
+	}).Obstacles {
+		got = append(got, obstacle.File+":"+obstacle.Program)
+	}
+	if want := []string{"a.sh:systemctl", "b.sh:docker", "c.bat:"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

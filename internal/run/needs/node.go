@@ -2,6 +2,7 @@ package needs
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -10,6 +11,8 @@ const (
 	Bun  = "bun"
 	Deno = "deno"
 )
+
+const maxNodeImports = 50
 
 const nodePackage = `["']((?:@[\w.-]+/)?\w[\w.-]*|node:sqlite)(?:/[^"'\s]*)?["']`
 
@@ -30,8 +33,46 @@ var (
 	asksForRuntime = regexp.MustCompile(`\btypeof (?:Bun|Deno)\b`)
 )
 
+// NodeImport is one import statement. Its Need is the package.
+type NodeImport struct {
+	Need
+	// Specifier is what the statement imports from, and Names what it takes, such as "default".
+	Specifier string
+	Names     []string
+}
+
+// nodeBindings matches an import's default name, the names in its braces, its specifier and its package.
+var nodeBindings = regexp.MustCompile(`(?m)^import\s+([\w$]+)?[\s,]*(?:\{([\w$\s,]{0,1000})\}|\* as [\w$]+)?\s*from\s*` +
+	`["'](((?:@[\w.-]{1,100}/)?\w[\w.-]{0,99})(?:/[\w./-]{1,100})?)["'];?$`)
+
+// scanNodeImports is not for TypeScript, whose imports also name types.
+func (s *scanner) scanNodeImports(text string) {
+	for _, found := range nodeBindings.FindAllStringSubmatch(nodeCode(text), maxNodeImports-len(s.NodeImports)) {
+		one := NodeImport{Need: Need{Kind: NodeModule, Name: strings.Clone(found[4]), Path: s.file}}
+		one.Specifier = strings.Clone(found[3])
+		if found[1] != "" {
+			one.Names = []string{"default"}
+		}
+		for binding := range strings.SplitSeq(found[2], ",") {
+			if words := strings.Fields(binding); len(words) > 0 {
+				one.Names = append(one.Names, strings.Clone(words[0]))
+			}
+		}
+		if !slices.Contains(commonBuiltins, one.Name) {
+			s.NodeImports = append(s.NodeImports, one)
+		}
+	}
+}
+
+// commonBuiltins would otherwise use up maxNodeImports.
+var commonBuiltins = strings.Fields(`child_process crypto fs http https os path url util`)
+
+func nodeCode(text string) string {
+	return nodeTemplate.ReplaceAllString(nodeNonCode.ReplaceAllString(text, ""), "``")
+}
+
 func (s *scanner) scanNode(text string, optional bool) {
-	text = nodeTemplate.ReplaceAllString(nodeNonCode.ReplaceAllString(text, ""), "``")
+	text = nodeCode(text)
 	addAll := func(kind Kind, pattern *regexp.Regexp, optional bool) {
 		for _, found := range pattern.FindAllStringSubmatch(text, -1) {
 			if name := strings.Join(found[1:], ""); kind != NodeModule || name != Bun {

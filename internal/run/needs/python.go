@@ -13,7 +13,7 @@ var (
 	pythonImport  = regexp.MustCompile(`(?m)(?:^|;|\btry:)[ \t]*` +
 		`(?:from +([A-Za-z_][\w.]*) +import +(\([\w\s,]*|[\w ,]*)|import +([\w., ]+))`)
 	pythonProgram = regexp.MustCompile(`(?:\b(?:subprocess\.\w+|Popen|check_output|check_call|os\.system)\(\s*\[?` +
-		`|(?i:\b\w*(?:cmd|command|argv))(?:: [\w\[\]]+)?\s*=\s*\[)\s*f?["'](\w[\w.+-]*)["' ]`)
+		`|(?i:\b(?:sys\.)?\w*(?:cmd|command|argv))(?:: [\w\[\]]+)?\s*=\s*\[)\s*f?["'](\w[\w.+-]*)["' ]`)
 	// pythonList matches the first item of a list that may be a command line. Group 1 marks argparse's choices.
 	pythonList  = regexp.MustCompile(`(choices\s*=\s*)?\[\s*["'](\w[\w.+-]*)["']\s*,`)
 	pythonWhich = regexp.MustCompile(`\bwhich\(\s*["'](\w[\w.+-]*)["']`)
@@ -46,13 +46,13 @@ func (s *scanner) scanPython(text string, optional bool) {
 		}
 	}
 	each(pythonImport, func(groups []string, optional bool) {
+		s.addSubmodule(&s.Submodules, groups[1], optional)
 		for i, item := range strings.Split(strings.TrimPrefix(groups[2], "("), ",") {
 			name, _, _ := strings.Cut(strings.TrimSpace(item), " ")
 			if groups[1] == "" || name == "" && i > 0 {
 				break
 			}
 			s.addPythonModule(groups[1]+"."+name, optional)
-			s.addSubmodule(&s.Submodules, groups[1], optional)
 			s.addSubmodule(&s.Members, strings.TrimSuffix(groups[1]+"."+name, "."), optional)
 		}
 		for item := range strings.SplitSeq(groups[3], ",") {
@@ -62,7 +62,11 @@ func (s *scanner) scanPython(text string, optional bool) {
 		}
 	})
 	s.scanLoaders(PythonModule, text)
-	each(pythonProgram, func(groups []string, optional bool) { s.add(Program, groups[1], optional) })
+	each(pythonProgram, func(groups []string, optional bool) {
+		if !strings.HasPrefix(groups[0], "sys.argv") { // that names the script itself
+			s.add(Program, groups[1], optional)
+		}
+	})
 	if strings.Contains(text, "subprocess") {
 		each(pythonList, func(groups []string, _ bool) {
 			if groups[1] == "" {

@@ -6,7 +6,15 @@ import (
 	"strings"
 )
 
-const maxSeen = 5
+const (
+	maxSeen        = 5
+	libraryPattern = `lib[\w.+-]{1,60}\.so(?:\.\d{1,9}){0,3}`
+)
+
+var libraryName = regexp.MustCompile(`^` + libraryPattern + `$`)
+
+// IsLibrary reports whether a need is a system library, such as libGL.so.1. The API counts those as programs.
+func (n Need) IsLibrary() bool { return n.Kind == Program && libraryName.MatchString(n.Name) }
 
 // The patterns capture only plain names, since a script wrote the text.
 var (
@@ -22,6 +30,7 @@ var (
 		{Program, regexp.MustCompile(`(?s)in _execute_child\n.{0,400}?` +
 			`FileNotFoundError: \[Errno 2\] No such file or directory: '([\w./+-]{1,100})'`)},
 		{Program, regexp.MustCompile(`spawn(?:Sync)? ([\w./+-]{1,100}) ENOENT`)},
+		{Program, regexp.MustCompile(`\b(` + libraryPattern + `): cannot open shared object file`)},
 		{Interpreter, regexp.MustCompile(`ReferenceError: (Bun|Deno) is not defined|Received protocol '(bun):'`)},
 	}
 )

@@ -152,7 +152,8 @@ func (s *scanner) scanCommand(argv []string, stdin string, optional bool) {
 		}
 	}
 	program := argv[0]
-	if path.Base(program) == program {
+	// A virtual environment's activate script defines deactivate.
+	if path.Base(program) == program && program != "deactivate" {
 		s.add(Program, program, optional)
 	}
 	// after returns the word that follows an option.
@@ -178,7 +179,12 @@ func (s *scanner) scanCommand(argv []string, stdin string, optional bool) {
 	case program == "bash" || program == "sh":
 		s.scanShell(after("-c", "-lc", "-ec"), optional)
 	case program == "npx" || program == "bunx":
-		s.add(NodeModule, Package{NPM, operand}.Name(), true)
+		// It takes a program's name too, as in `npx tsc`.
+		need := Need{Kind: Program, Name: Package{NPM, operand}.Name()}
+		if p, known := WellKnown(need); !known || p.Ecosystem != NPM || p.Name() == need.Name {
+			need.Kind = NodeModule
+		}
+		s.add(need.Kind, need.Name, true)
 	case slices.Contains(lookUpCommands, program):
 		s.add(Program, operand, true)
 	}

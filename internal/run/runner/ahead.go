@@ -43,10 +43,11 @@ func (r *Runner) buildAhead(ctx context.Context, tenant string, installed catalo
 	}
 	found.request.Script = scripts[0].Path
 	// The full image is too large to build before a run needs it, and packages are built on their image.
-	if choice, err := r.chooseImage(ctx, &found.request, false, nil); err != nil || choice.whyNot != "" {
+	choice, err := r.chooseImage(ctx, &found.request, false, nil)
+	if err != nil || choice.whyNot != "" {
 		return err
 	}
-	_, release, err := r.parts.Environments.Resolve(ctx, found.request, nil)
+	_, release, err := r.resolve(ctx, &found.request, &choice, false, nil)
 	if err == nil {
 		release()
 	}

@@ -43,13 +43,13 @@ func (r *run) findEnvironment(ctx context.Context) error {
 			return err
 		}
 	}
+	resolved, release, err := r.runner.resolve(ctx, &request, &r.image, true, r.Progress)
 	r.result.Limits = r.policy.Limits
-	resolved, release, err := r.parts.Environments.Resolve(ctx, request, r.Progress)
 	if err != nil {
 		return err
 	}
 	r.onEnd(release)
-	r.environment = resolved
+	r.environment, r.needs = resolved, list
 	r.result.Notices = append(r.result.Notices, resolved.Warnings...)
 	r.chooseRuntime(list)
 	return nil

@@ -84,6 +84,17 @@ func (r *Runner) Prepare(ctx context.Context, target Target, progress func(strin
 	if err != nil {
 		return nil, err
 	}
+	if first := found.request.Image; image.unneeded {
+		_, release, err := r.resolve(ctx, &found.request, &image, true, progress)
+		if err != nil {
+			return nil, err
+		}
+		if release(); found.request.Image != first {
+			if packages, warnings, err = r.parts.Environments.Prepare(ctx, found.request, progress); err != nil {
+				return nil, err
+			}
+		}
+	}
 	warnings = append(image.warnings(), warnings...)
 	return &Prepared{Image: found.request.Image, Packages: packages, Warnings: warnings}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
@@ -90,6 +91,31 @@ func (r *Runner) chooseImage(
 	return choice, nil
 }
 
+// resolve finds or builds a request's packages. If their build finds that they
+// need a system library of the full image, it chooses the image again.
+func (r *Runner) resolve(
+	ctx context.Context, request *environment.Request, choice *imageChoice, build bool, progress func(string),
+) (environment.Resolved, func(), error) {
+	resolved, release, err := r.parts.Environments.Resolve(ctx, *request, progress)
+	lacked := resolved.LackedLibraries()
+	i := slices.IndexFunc(lacked, fullimage.Provides)
+	if err != nil || !choice.unneeded || i < 0 {
+		return resolved, release, err
+	}
+	release()
+	r.noteMissed(ctx, missed{request.Tenant, request.Digest, lacked[i].Name})
+	if *choice, err = r.chooseImage(ctx, request, build, progress); err != nil {
+		return environment.Resolved{}, nil, err
+	}
+	return r.parts.Environments.Resolve(ctx, *request, progress)
+}
+
+// noteMissed gives a version's later runs the full image, on every replica.
+func (r *Runner) noteMissed(ctx context.Context, m missed) {
+	r.missedPrograms.Add(tenantVersion{m.Tenant, m.Digest}, m.Program)
+	missedTopic.Survey(ctx, r.parts.Replicas, m)
+}
+
 func (r *Runner) useFullImage(request *environment.Request) error {
 	request.Image, request.Elsewhere = r.parts.Full.Name(), nil
 	return request.Granted.FitFullImage(r.parts.HostMemory())
@@ -107,10 +133,13 @@ func (c imageChoice) warnings() []string {
 // image which no reading of the code found, later runs get that image.
 func (r *run) explainMissing(ctx context.Context, need needs.Need) {
 	if r.image.unneeded && need.Kind == needs.Program && fullimage.Provides(need) {
-		r.runner.missedPrograms.Add(tenantVersion{r.tenant.Name, r.skill.Digest}, need.Name)
-		missedTopic.Survey(ctx, r.parts.Replicas, missed{r.tenant.Name, r.skill.Digest, need.Name})
-		r.notice("program %q is only in the full image, which the skill's runs ask for from now on: run it again",
-			need.Name)
+		r.runner.noteMissed(ctx, missed{r.tenant.Name, r.skill.Digest, need.Name})
+		what := "program"
+		if need.IsLibrary() {
+			what = "system library"
+		}
+		r.notice("%s %q is only in the full image, which the skill's runs ask for from now on: run it again",
+			what, need.Name)
 		return
 	}
 	r.notice("%s", r.environment.Explain(need))

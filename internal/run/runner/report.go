@@ -94,7 +94,30 @@ func (r *run) report(ctx context.Context, ended sandbox.Result, lastStdout, last
 	}
 	r.adviseInstaller(lastStderr)
 	advice := script.Advice(lastStderr, r.skill.Tree.Manifest, skill.Dir(r.skill.Name))
+	if len(advice) == 0 && ended.ExitCode != 0 && len(lastStderr) == 0 {
+		advice = script.Advice(lastStdout, r.skill.Tree.Manifest, skill.Dir(r.skill.Name))
+	}
 	result.Notices = append(result.Notices, advice...)
+	if ended.ExitCode != 0 && r.Program.Kind == Script {
+		r.explainFailure()
+	}
+}
+
+// explainFailure adds what the skill's code shows of why a script may have failed, since scripts
+// often hide the error itself. It leaves out what another notice has said.
+func (r *run) explainFailure() {
+	said := strings.Join(r.result.Notices, "\n")
+	for _, obstacle := range r.needs.Obstacles {
+		if obstacle.File == r.Program.Name && !strings.Contains(said, obstacle.Why) {
+			r.notice("%s", obstacle)
+			said += obstacle.Why
+		}
+	}
+	for _, need := range r.needs.Needs {
+		if why := r.environment.Incomplete(need); why != "" && !need.InDocument() {
+			r.notice("%s", why)
+		}
+	}
 }
 
 func size(bytes int64) string { return units.BytesSize(float64(bytes)) }

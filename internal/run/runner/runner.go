@@ -37,6 +37,7 @@ import (
 	"github.com/skilld/skilld/internal/run/admission"
 	"github.com/skilld/skilld/internal/run/environment"
 	"github.com/skilld/skilld/internal/run/fullimage"
+	"github.com/skilld/skilld/internal/run/needs"
 	"github.com/skilld/skilld/internal/run/session"
 	"github.com/skilld/skilld/internal/sandbox"
 	"github.com/skilld/skilld/internal/sandbox/protocol"
@@ -140,6 +141,7 @@ type run struct {
 	aliases     []string
 	image       imageChoice
 	environment environment.Resolved
+	needs       *needs.List
 	inputs      []filetree.Tree
 	// turn is nil unless the run's container is a session's.
 	turn *session.Turn

@@ -10,6 +10,18 @@ import (
 	"github.com/skilld/skilld/internal/sandbox/protocol"
 )
 
+// EngineAdvice says why Docker's clients do not work as they do on a laptop.
+const EngineAdvice = "the sandbox has no Docker engine, since that runs containers, which a sandbox may not do: " +
+	"an engine must be reached over the network, with DOCKER_HOST and a grant for its host"
+
+const npmPackage = `(?:@[\w.-]{1,100}/)?\w[\w.-]{0,99}`
+
+// ExportAdvice says that an npm package lacks something that a script imports from it.
+func ExportAdvice(name string) string {
+	return fmt.Sprintf("Node package %q is installed, and lacks what the script imports from it: if another version has that, "+
+		"name it in the skill's package.json, or have the operator do so in the skill's grant", name)
+}
+
 // Advice reads the end of a run's stderr for what works on a laptop and not
 // here, and says what does. The skill's files are at dir.
 func Advice(stderrTail []byte, skill filetree.Manifest, dir string) (advice []string) {
@@ -19,11 +31,12 @@ func Advice(stderrTail []byte, skill filetree.Manifest, dir string) (advice []st
 			"%s is in the skill's folder, and the run started in the working folder: write %s instead",
 			file, path.Join(dir, file)))
 	}
-	for line := range strings.Lines(stderr) {
-		if home := AuthorsPath(line); home != "" && lacksFile.MatchString(line) {
-			advice = append(advice, AuthorsPathAdvice(home))
-			break
-		}
+	advice = append(advice, lackedPaths(stderr)...)
+	if lacksEngine.MatchString(stderr) {
+		advice = append(advice, EngineAdvice)
+	}
+	if found := lacksExport.FindStringSubmatch(stderr); found != nil {
+		advice = append(advice, ExportAdvice(strings.Join(found[1:], "")))
 	}
 	if lacksSQLite.MatchString(stderr) {
 		advice = append(advice, "node:sqlite needs Node 22.13 or later, and this image's is older: "+
@@ -42,31 +55,10 @@ var (
 		`|(?:^|[ '"])([\w./-]{1,200})['"]?: (?:No such file|not found)`)
 	missingGlyph = regexp.MustCompile(`Glyph \d+ .*missing from`)
 	lacksSQLite  = regexp.MustCompile(`No such built-in module: node:sqlite`)
-	lacksFile    = regexp.MustCompile(`(?i)no such file|not found|cannot find|does not exist|read-only file system`)
-	personalPath = regexp.MustCompile(`(?:^|[\s"'=(-])(/(?:Users|Volumes|home)/([\w.-]{1,64})/[\w./-]{1,200})`)
+	lacksEngine  = regexp.MustCompile(`(?i)connect to the docker (daemon|API)|Error while fetching server API version`)
+	lacksExport  = regexp.MustCompile(`The requested module '(` + npmPackage + `)[\w./-]*' (?:does not provide an export|is a CommonJS)` +
+		`|is not defined by "exports" in \S*/node_modules/(` + npmPackage + `)/package\.json`)
 )
-
-// AuthorsPath returns the first path in some code that lies in a person's home
-// folder or on a Mac's disk, or nothing. Comments do not count.
-func AuthorsPath(code string) string {
-	if !strings.Contains(code, "/Users/") && !strings.Contains(code, "/Volumes/") && !strings.Contains(code, "/home/") {
-		return ""
-	}
-	const maxTried = 100
-	for _, found := range personalPath.FindAllStringSubmatch(remark.ReplaceAllString(code, ""), maxTried) {
-		// A sandbox has the first, and the second is where scripts look for programs.
-		if found[2] != "claude" && found[2] != "linuxbrew" {
-			return strings.Clone(found[1])
-		}
-	}
-	return ""
-}
-
-// AuthorsPathAdvice says why a run lacks what [AuthorsPath] found.
-func AuthorsPathAdvice(name string) string {
-	return name + " is on another machine's disk, which a sandbox does not have: " +
-		"put what the script needs in the skill or the working folder, and name it there"
-}
 
 // soughtInWorkspace returns a file of the skill that a program looked for in the working folder.
 func soughtInWorkspace(stderr string, skill filetree.Manifest) string {

@@ -89,6 +89,11 @@ func Aliases(paths, names []string) (aliases []string) {
 
 // expandStart replaces the variables that commonly start a path.
 func expandStart(written string) string {
+	for _, link := range []string{"/root/", "/home/node/"} { // the image links these to the home folder
+		if rest, ok := strings.CutPrefix(written, link); ok {
+			return protocol.HomeDir + "/" + rest
+		}
+	}
 	first, rest, _ := strings.Cut(written, "/")
 	switch strings.NewReplacer("{", "", "}", "", `"`, "").Replace(first) {
 	case "~", "$HOME":

@@ -14,6 +14,7 @@ func TestAnInstalledPathMayBeBuiltFromPieces(t *testing.T) {
 		`os.path.join(os.path.expanduser("~"), ".codex/skills", "pdf")`:     atHome,
 		`path.join(os.homedir(), '.codex', 'skills', 'pdf', 'fill.js')`:     atHome,
 		`path.join(process.env.HOME, '.codex', 'skills', 'pdf', 'fill.js')`: atHome,
+		`open("/root/.codex/skills/pdf/a.json")`:                            atHome,
 		`output / "skills" / "pdf"`:                                         nil,
 		`[home, "skills", "pdf"]`:                                           nil,
 	} {

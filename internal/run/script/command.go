@@ -12,6 +12,7 @@ import (
 	"github.com/skilld/skilld/fault"
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/plumbing/textfile"
+	"github.com/skilld/skilld/internal/sandbox/protocol"
 )
 
 // maxRepairBytes bounds the scripts that [Runnable] rewrites in memory.
@@ -58,6 +59,9 @@ func CommandFor(file string, start []byte, args []string) ([]string, error) {
 		}
 	case in.program == Python:
 		argv = slices.Concat([]string{in.program}, in.flags, pythonArgs(file, start))
+	case in.program == powerShell:
+		in.env = append(windowsFolders(), in.env...)
+		fallthrough
 	default:
 		argv = slices.Concat([]string{in.program}, in.flags, []string{file})
 	}
@@ -65,6 +69,12 @@ func CommandFor(file string, start []byte, args []string) ([]string, error) {
 		argv = slices.Concat([]string{"env"}, in.env, argv)
 	}
 	return append(argv, args...), nil
+}
+
+// windowsFolders returns the variables from which PowerShell scripts build their paths, and which only Windows sets.
+func windowsFolders() []string {
+	const home = protocol.HomeDir
+	return []string{"USERPROFILE=" + home, "APPDATA=" + home + "/.config", "LOCALAPPDATA=" + home + "/.cache", "TEMP=/tmp"}
 }
 
 // evalRepaired runs the file $0 without its byte-order mark and carriage returns.

@@ -54,7 +54,7 @@ func byExtension(name string) string {
 	case ".r":
 		return "Rscript"
 	case ".ps1":
-		return "pwsh"
+		return powerShell
 	}
 	return ""
 }

@@ -1,7 +1,8 @@
 // Package script owns the choice of what a run executes: which of a skill's
 // files are scripts, which one a name means, and the command line that starts
 // it. It also reads a run's stderr for advice (advice.go), and finds the paths at
-// which scripts expect their skill to be installed (aliases.go).
+// which scripts expect their skill (aliases.go) or their author's files (paths.go),
+// and the scripts that were written for another system (foreign.go).
 package script
 
 import (
@@ -89,6 +90,9 @@ func Resolve(tree filetree.Tree, name string) (string, error) {
 			return exact, nil
 		}
 		problem = fmt.Sprintf("%q is not a script, since it has neither a shebang nor a known extension", exact)
+		if isBatch(exact) {
+			problem = fmt.Sprintf("%q %s", exact, BatchAdvice)
+		}
 	}
 
 	scripts, err := List(tree)

@@ -2,11 +2,13 @@
 
 A line has the module's name, the name of the module at fault and the error, with tabs between.
 The error is empty if the module is a part of a package, such as a.b.c, that the package does not have.
+A system library that the image lacks stands in place of the module at fault.
 The last part may also be a function or a class. Parts of a module that failed are skipped.
 The last line is "done", unless a module hung or crashed.
 """
 
 import os
+import re
 import signal
 import sys
 
@@ -16,7 +18,12 @@ SECONDS = 20
 def complaint(module: str):
     try:
         __import__(module)
-    except ImportError as error:
+    except (ImportError, OSError) as error:
+        library = re.search(r"\b(lib[\w.+-]+): cannot open shared object file", str(error))
+        if library:
+            return library[1], library[0]
+        if not isinstance(error, ImportError):
+            return None
         parent, _, last = module.rpartition(".")
         name = error.name or module
         if error.name == module and parent:

@@ -167,6 +167,7 @@ def mend(lines: list[str]) -> bool:
     """Takes older versions where the newest have dropped what the skill imports, and reports whether it did.
 
     A version is kept only if it fits the requirements, mends an import and breaks no other.
+    The system libraries that imports still lack go in the outcome.
     """
     granted = [requirement["name"] for requirement in REQUEST["requirements"] if requirement.get("granted")]
     failing, mended = failing_imports({}), False
@@ -192,6 +193,7 @@ def mend(lines: list[str]) -> bool:
         elif remedies:
             copy_layer(saved, HERE)
     shutil.rmtree(saved, ignore_errors=True)
+    outcome.extend({"name": name, "library": True} for name in set(failing.values()) if re.match(r"lib.+\.so\b", name))
     return mended
 
 

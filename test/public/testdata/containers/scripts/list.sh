@@ -1,0 +1,1 @@
+DOCKER_HOST=unix://$PWD/absent.sock docker ps 2> /dev/null

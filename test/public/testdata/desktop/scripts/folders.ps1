@@ -1,0 +1,1 @@
+Join-Path $env:USERPROFILE "notes\today.txt"

@@ -1,0 +1,3 @@
+import skia
+
+print(skia.Surface(4, 3).width())
