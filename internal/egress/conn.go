@@ -55,16 +55,15 @@ func (c *conn) newInspector(protocol policy.Protocol) func() {
 }
 
 func (c *conn) inspect(fromScript io.Reader, protocol policy.Protocol) error {
-	limited := &io.LimitedReader{R: fromScript, N: maxHeadBytes}
-	script := bufio.NewReaderSize(limited, 32<<10)
+	script := bufio.NewReaderSize(fromScript, 32<<10)
 	first, err := script.Peek(1)
 	switch {
 	case err != nil:
 		return err
 	case first[0] == tlsHandshakeRecord && protocol&policy.TLS != 0:
-		return c.relayTLS(script, limited)
+		return c.relayTLS(script)
 	case first[0] != tlsHandshakeRecord && protocol&policy.HTTP != 0:
-		return c.relayHTTP(script, limited)
+		return c.relayHTTP(script)
 	case protocol&policy.TLS != 0:
 		return violation("the grant allows only TLS here: grant http:// or tcp:// for anything else")
 	default:

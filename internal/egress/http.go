@@ -1,17 +1,15 @@
 package egress
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net"
 	"net/http"
-	"net/http/httputil"
 	"net/url"
 	"strings"
+
+	"github.com/skilld/skilld/internal/egress/http1"
 )
 
 const (
@@ -20,22 +18,20 @@ const (
 	switchingProtocols = "HTTP/1.1 101"
 )
 
-// relayHTTP checks every request on the connection. Each is written anew from what was parsed, so
-// that a script cannot hide a second request in what looks like a body.
-func (c *conn) relayHTTP(script *bufio.Reader, limit *io.LimitedReader) error {
+// relayHTTP checks every request on the connection.
+func (c *conn) relayHTTP(script io.Reader) error {
+	requests := http1.NewFlow(script, c.Conn, maxHeadBytes)
 	for first := true; ; first = false {
-		limit.N = maxHeadBytes
-		if _, err := script.Peek(1); err != nil {
+		if err := requests.Await(); err != nil {
 			return err
 		}
-		request, err := http.ReadRequest(script)
+		request, err := requests.ReadRequest()
 		if errors.Is(err, net.ErrClosed) {
 			return err
 		}
 		if err != nil {
 			return violation("what the script sent is not an HTTP/1 request: grant tcp:// for other protocols")
 		}
-		limit.N = math.MaxInt64
 		if err := c.checkRequest(request); err != nil {
 			return err
 		}
@@ -46,14 +42,13 @@ func (c *conn) relayHTTP(script *bufio.Reader, limit *io.LimitedReader) error {
 			request.Header.Del("Upgrade")
 		}
 		c.gateway.reached(c.host, c.port)
-		if err := writeRequest(c.Conn, request); err != nil {
+		if err := requests.WriteRequest(request); err != nil {
 			return err
 		}
 		if webSocket {
 			<-c.answered
 			if c.switched.Load() {
-				_, err := io.Copy(c.Conn, script)
-				return err
+				return requests.PassRest()
 			}
 		}
 	}
@@ -70,40 +65,4 @@ func (c *conn) checkRequest(request *http.Request) error {
 		return violation(fmt.Sprintf("the request's Host %s is not the granted host", name))
 	}
 	return nil
-}
-
-// writeRequest keeps the target and the version as the script wrote them, which
-// Request.Write would not.
-func writeRequest(server io.Writer, request *http.Request) error {
-	target := request.RequestURI
-	if request.URL.IsAbs() {
-		target = request.URL.RequestURI()
-	}
-	chunked := len(request.TransferEncoding) > 0
-	if chunked {
-		request.Header.Set("Transfer-Encoding", "chunked")
-	}
-	var head bytes.Buffer
-	fmt.Fprintf(&head, "%s %s %s\r\nHost: %s\r\n", request.Method, target, request.Proto, request.Host)
-	_ = request.Header.Write(&head)
-	head.WriteString("\r\n")
-	if _, err := head.WriteTo(server); err != nil {
-		return err
-	}
-	if !chunked {
-		_, err := io.Copy(server, request.Body)
-		return err
-	}
-	chunks := httputil.NewChunkedWriter(server)
-	if _, err := io.Copy(chunks, request.Body); err != nil {
-		return err
-	}
-	if err := chunks.Close(); err != nil {
-		return err
-	}
-	if err := request.Trailer.Write(server); err != nil {
-		return err
-	}
-	_, err := io.WriteString(server, "\r\n")
-	return err
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net"
 )
 
@@ -14,9 +13,9 @@ const tlsHandshakeRecord = 0x16
 
 // relayTLS passes the connection on once its ClientHello has named the granted
 // host. What follows is encrypted, and so cannot be checked.
-func (c *conn) relayTLS(script io.Reader, limit *io.LimitedReader) error {
+func (c *conn) relayTLS(script io.Reader) error {
 	var hello bytes.Buffer
-	name, ok := serverName(io.TeeReader(script, &hello))
+	name, ok := serverName(io.TeeReader(io.LimitReader(script, maxHeadBytes), &hello))
 	if !ok {
 		return violation("what the script sent is not a TLS hello: grant tcp:// for other protocols")
 	}
@@ -27,7 +26,6 @@ func (c *conn) relayTLS(script io.Reader, limit *io.LimitedReader) error {
 		return violation(fmt.Sprintf("the TLS server name %s is not the granted host", name))
 	}
 	c.gateway.reached(c.host, c.port)
-	limit.N = math.MaxInt64
 	_, err := io.Copy(c.Conn, io.MultiReader(&hello, script))
 	return err
 }

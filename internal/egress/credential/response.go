@@ -3,7 +3,6 @@ package credential
 import (
 	"compress/gzip"
 	"compress/zlib"
-	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -11,7 +10,9 @@ import (
 	"github.com/skilld/skilld/internal/plumbing/iofunc"
 )
 
-var errUnmaskable = errors.New("the response has an encoding in which the credential could not be masked")
+var errUnmaskable = refusal{
+	http.StatusBadGateway, "the response has an encoding in which the credential could not be masked",
+}
 
 // maskBody replaces a response's body with one that is decompressed and masked.
 func maskBody(response *http.Response, mask mask) error {
@@ -66,21 +67,3 @@ func decoded[R io.Reader](response *http.Response, open func(io.Reader) (R, erro
 		return opened.Read(buffer)
 	})
 }
-
-// maskedWriter masks the headers of a response, and of any interim one before it.
-type maskedWriter struct {
-	http.ResponseWriter
-	mask mask
-}
-
-func (w maskedWriter) WriteHeader(status int) {
-	header := w.Header()
-	w.mask.coverHeader(header)
-	if _, has := header["Content-Type"]; !has {
-		header["Content-Type"] = nil // or one would be guessed
-	}
-	w.ResponseWriter.WriteHeader(status)
-}
-
-// Unwrap lets the response be flushed.
-func (w maskedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
