@@ -43,14 +43,45 @@ for pair in times[1:]:
     print(*pair)
 `
 
+// timeNodeRequests does the same from Node.
+const timeNodeRequests = `
+import assert from "node:assert";
+import { readFileSync } from "node:fs";
+import http2 from "node:http2";
+import { buffer } from "node:stream/consumers";
+import tls from "node:tls";
+
+tls.setDefaultCACertificates([...tls.getCACertificates(), readFileSync(process.env.SKILL_DIR + "/ca.pem", "utf8")]);
+const headers = { authorization: "Bearer " + process.env.TOKEN };
+const connect = {
+  fetch: (origin) => async () => (await fetch(origin + "/data", { headers })).bytes(),
+  http2: (origin) => {
+    const session = http2.connect(origin);
+    return () => buffer(session.request({ ":path": "/data", ...headers }));
+  },
+}[process.argv[2]];
+
+const clients = ["https://other.example", "https://skills.example"].map(connect);
+const times = [];
+for (let round = 0; round <= Number(process.argv[3]); round++) {
+  for (const get of clients) {
+    const began = process.hrtime.bigint();
+    assert.equal((await get()).length, 1024);
+    times.push(process.hrtime.bigint() - began);
+  }
+}
+console.log(times.slice(2).join(" "));
+process.exit();
+`
+
 // BenchmarkCredentials asks one server on loopback for 1 KiB under two names, of which one has a credential.
 func BenchmarkCredentials(b *testing.B) {
-	site := sourcetest.NewServer(b)
+	site := sourcetest.NewServer(b, "h2", "http/1.1")
 	site.File("/data", []byte(strings.Repeat("1234567 ", 128)))
 	ca := filepath.Join(b.TempDir(), "ca.pem")
 	must(b, os.WriteFile(ca, site.CAPEM, 0o600))
 	d := startDaemon(b, "docker", "")
-	files := map[string]string{"time.py": timeRequests, "ca.pem": string(site.CAPEM)}
+	files := map[string]string{"time.py": timeRequests, "time.mjs": timeNodeRequests, "ca.pem": string(site.CAPEM)}
 	digest := daemontest.Upload(b, d.Client, "api", files).Digest
 	d.Config = fmt.Sprintf(`
 network: {ca_file: %q}
@@ -64,9 +95,12 @@ tenants: {default: {grants: [{digest: %q, network: ["skills.example:443", "other
 
 	table := results.table("A relayed HTTPS request on a kept connection (ms, p50 / p99)",
 		"Client", "End to end", "With a credential")
-	for _, library := range []string{"requests", "http.client"} {
+	for _, client := range [][2]string{
+		{"time.py", "requests"}, {"time.py", "http.client"}, {"time.mjs", "fetch"}, {"time.mjs", "http2"},
+	} {
+		script, library := client[0], client[1]
 		d.settle()
-		ran, err := runScript(b.Context(), d.Client, daemontest.Script("api", "time.py", library, sized("2000", "3")))
+		ran, err := runScript(b.Context(), d.Client, daemontest.Script("api", script, library, sized("2000", "3")))
 		must(b, err)
 		var times [2]samples
 		for i, field := range strings.Fields(string(ran.GetStdout())) {

@@ -56,8 +56,8 @@ type Server struct {
 	intercept func(http.ResponseWriter, *http.Request) bool
 }
 
-// NewServer starts a server with nothing on it.
-func NewServer(t testing.TB) *Server {
+// NewServer starts a server with nothing on it. It offers HTTP/1.1, or else the protocols that are named.
+func NewServer(t testing.TB, protocols ...string) *Server {
 	t.Helper()
 	s := &Server{t: t, root: t.TempDir(), handlers: map[string]http.Handler{}}
 	git, err := exec.LookPath("git")
@@ -68,7 +68,7 @@ func NewServer(t testing.TB) *Server {
 	}
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serve(counted{w, &s.sent}, r, backend) })
 	s.plain, s.tls = httptest.NewServer(handler), httptest.NewUnstartedServer(handler)
-	s.tls.TLS = &tls.Config{Certificates: []tls.Certificate{s.certify()}, MinVersion: tls.VersionTLS12}
+	s.tls.TLS = &tls.Config{Certificates: []tls.Certificate{s.certify()}, MinVersion: tls.VersionTLS12, NextProtos: protocols}
 	s.tls.Config.ErrorLog = backend.Logger
 	s.tls.StartTLS()
 	t.Cleanup(s.plain.Close)
