@@ -180,7 +180,8 @@ func (p *pair) passResponses() {
 
 // passResponse reports whether the connections can take another request.
 func (p *pair) passResponse(responses *http1.Flow, e *exchange) bool {
-	response, err := readFinalResponse(responses, e) //nolint:bodyclose // that would read all that is left
+	// The body is never closed, since that would read all that is left of it.
+	response, err := readFinalResponse(responses, e)
 	if err != nil {
 		p.answer(err)
 		return false

@@ -33,7 +33,8 @@ func (c *connection) refuse(err error) (status int, text string) {
 	if own, ok := errors.AsType[refusal](err); ok {
 		answer = own
 	} else if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		answer.reason = "the server's certificate is not valid for it: for a private authority, the operator sets network.ca_file"
+		answer.reason = "the server's certificate is not valid for it: " +
+			"for a private authority, the operator sets network.ca_file"
 	}
 	if answer != errNotConnected { // Dial reports its own failures
 		c.Refused(answer.reason)
