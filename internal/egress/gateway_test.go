@@ -236,6 +236,7 @@ func TestEveryHTTPRequestIsChecked(t *testing.T) {
 		"another host":        {sent: evil, refusal: "evil.example"},
 		"pipelined":           {sent: good + evil, refusal: "evil.example"},
 		"absolute target":     {sent: "GET http://evil.example/ HTTP/1.1\r\nHost: api.example\r\n\r\n", refusal: "evil.example"},
+		"wrapped target":      {sent: "GET x:http://evil.example/ HTTP/1.1\r\nHost: api.example\r\n\r\n", refusal: "not an HTTP"},
 		"two hosts":           {sent: "GET / HTTP/1.1\r\nHost: api.example\r\nHost: evil.example\r\n\r\n", refusal: "not an HTTP"},
 		"connect":             {sent: "CONNECT api.example:80 HTTP/1.1\r\nHost: api.example\r\n\r\n", refusal: "CONNECT"},
 		"no host":             {sent: "GET / HTTP/1.0\r\n\r\n", refusal: "no Host"},

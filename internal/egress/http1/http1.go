@@ -63,8 +63,12 @@ func (f *Flow) Await() error {
 // ReadRequest reads a request's head.
 func (f *Flow) ReadRequest() (*http.Request, error) {
 	request, err := http.ReadRequest(f.from)
-	if err != nil && f.limit.N <= 0 {
+	switch {
+	case err != nil && f.limit.N <= 0:
 		return nil, ErrHeadTooLarge
+	case err == nil && request.URL.Opaque != "":
+		// Without its scheme, x:http://other/ would name another host than the one that was parsed.
+		return nil, errors.New("the target is neither a path nor a URL with a host")
 	}
 	return request, err
 }

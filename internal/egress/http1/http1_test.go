@@ -21,7 +21,7 @@ func describeRequest(from *bufio.Reader) (string, error) {
 		return "", err
 	}
 	body, err := io.ReadAll(request.Body)
-	return fmt.Sprintf("%s %s %q", request.Method, request.Proto, body), err
+	return fmt.Sprintf("%s %s %q %q", request.Method, request.Proto, request.Host, body), err
 }
 
 func FuzzRequestIsPassedOnAsOneAndTheSame(f *testing.F) {
@@ -29,6 +29,7 @@ func FuzzRequestIsPassedOnAsOneAndTheSame(f *testing.F) {
 	f.Add("POST http://a/b HTTP/1.0\nContent-Length: 002\nTransfer-Encoding: chunked\n\nabc")
 	f.Add("PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\n1;x\r\na\r\n0\r\nA: b\r\n\r\n")
 	f.Add("PUT / HTTP/1.1\r\nHost: a\r\nA: b\r\n c\r\nContent-Length : 1\r\n\r\na")
+	f.Add("GET x:http://b/ HTTP/1.1\r\nHost: a\r\n\r\n")
 	f.Fuzz(func(t *testing.T, sent string) {
 		want, err := describeRequest(bufio.NewReader(strings.NewReader(sent)))
 		if err != nil {
@@ -38,7 +39,9 @@ func FuzzRequestIsPassedOnAsOneAndTheSame(f *testing.F) {
 		flow := NewFlow(strings.NewReader(sent), &passed, int64(len(sent)))
 		expect.NoError(t, flow.Await())
 		request, err := flow.ReadRequest()
-		expect.NoError(t, err)
+		if err != nil {
+			return
+		}
 		expect.NoError(t, flow.WriteRequest(request))
 		next := bufio.NewReaderSize(bytes.NewReader(passed.Bytes()), passed.Len())
 		if got, err := describeRequest(next); got != want || err != nil || next.Buffered() > 0 {
