@@ -139,7 +139,7 @@ as optional.`,
 		}
 		defer a.warn(response.GetWarnings())
 		return a.show(response, func() {
-			a.printMissing(version.skill, response.GetMissing())
+			a.printMissing(version.skill, response.GetMissing(), len(response.GetWarnings()) > 0)
 			if packages := response.GetPackages(); len(packages) > 0 {
 				a.printf("\nAdded to its image: %s", strings.Join(packages, " "))
 			}
@@ -152,10 +152,14 @@ as optional.`,
 }
 
 // printMissing lists what stops a run first, and then what is optional.
-func (a *app) printMissing(name string, missing []*skilldv1.Need) {
+func (a *app) printMissing(name string, missing []*skilldv1.Need, warned bool) {
 	optional := slices.DeleteFunc(slices.Clone(missing), func(need *skilldv1.Need) bool { return !need.GetOptional() })
 	required := slices.DeleteFunc(slices.Clone(missing), (*skilldv1.Need).GetOptional)
-	if len(required) == 0 {
+	switch {
+	case len(required) > 0:
+	case warned:
+		a.printf("%s appears to have its modules and programs, but see the warnings", name)
+	default:
 		a.printf("%s appears to have all that it needs", name)
 	}
 	if len(missing) == 0 {

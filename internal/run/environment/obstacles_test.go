@@ -11,7 +11,7 @@ func TestAFileInTheAuthorsHomeIsNamed(t *testing.T) {
 	const story = "a sandbox's home folder has none of your files"
 	h.skillctl(1, "run", "demo", "a.sh").says("~/.tool/registry.json is not there", story)
 	h.skillctl(1, "run", "demo", "b.sh").says("~/.b is not there", story)
-	h.skillctl(0, "doctor", "demo").says("~/.tool/registry.json (in a.sh)", story)
+	h.skillctl(0, "doctor", "demo").says("~/.tool/registry.json (in a.sh)", story, "but see the warnings")
 }
 
 func TestTheHomeFoldersOfAgentsInContainersLeadHome(t *testing.T) {
