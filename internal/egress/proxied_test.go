@@ -443,6 +443,8 @@ func TestCloseEndsAnUploadThatTheServerDoesNotRead(t *testing.T) {
 		<-arrived
 		s.Close()
 		sending.Wait()
+		s.Gateway.mu.Lock() // the client may be closing its side too
+		defer s.Gateway.mu.Unlock()
 		if len(s.open) > 0 {
 			t.Errorf("%d connections are still open", len(s.open))
 		}

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"regexp"
 	"strings"
@@ -25,9 +26,13 @@ type wire struct {
 }
 
 func (s *signedIn) wire() wire {
-	transport := s.client.Transport.(*http.Transport)
-	conn, err := transport.DialContext(s.t.Context(), "tcp", "a.example.com:443")
+	conn, err := readAhead(s.t, dial(s.t, s.Gateway, "a.example.com", 443))
 	expect.NoError(s.t, err)
+	return s.wireOver(conn)
+}
+
+func (s *signedIn) wireOver(conn net.Conn) wire {
+	transport := s.client.Transport.(*http.Transport)
 	stuck := time.AfterFunc(time.Minute, func() { conn.Close() })
 	s.t.Cleanup(func() { stuck.Stop() })
 	secure := tls.Client(conn, &tls.Config{ServerName: "a.example.com", RootCAs: transport.TLSClientConfig.RootCAs})
@@ -119,6 +124,7 @@ func TestBodyKeepsItsFramingWhateverItsHeadersSay(t *testing.T) {
 		"Connection: Content-Length\nContent-Length: 5\n\nGET /",
 		"Connection: Transfer-Encoding\nTransfer-Encoding: chunked\n\n5\nGET /\n0\n\n",
 		"Content-Length: 1\nTransfer-Encoding: chunked\n\n5;a=b\nGET /\n0\n\n",
+		"Content-Length: 5\n\nGET /\n",
 		"Transfer-Encoding : chunked\nContent-Length: 5\n\nGET /",
 	} {
 		w := signIn(t, false, Options{}, policy.Binding{}, echoRequest).wire()
@@ -131,6 +137,7 @@ func TestRefusalWaitsItsTurnAndEndsTheConnection(t *testing.T) {
 	for request, want := range map[string]string{
 		"GET /denied HTTP/1.1\n+\n\n":                                         "403",
 		"GET /a HTTP/1.0\n\n":                                                 "421",
+		"GET /a HTTP/1.1\nHost: a.example.com:443 x\n\n":                      "421",
 		"GET /a HTTP/1.9\n+\n\n":                                              "400",
 		"PRI * HTTP/2.0\n\nSM\n\n":                                            "400",
 		"GET /a HTTP/1.1\n+\nHost: b.example.com\n\n":                         "400",
@@ -149,11 +156,15 @@ func TestRefusalWaitsItsTurnAndEndsTheConnection(t *testing.T) {
 	}
 }
 
-func TestEveryResponseEndsWhereTheScriptExpects(t *testing.T) {
-	var deflated bytes.Buffer
-	deflater := zlib.NewWriter(&deflated)
-	_, _ = io.WriteString(deflater, "text")
+func deflated(text string) string {
+	var compressed strings.Builder
+	deflater := zlib.NewWriter(&compressed)
+	_, _ = io.WriteString(deflater, text)
 	deflater.Close()
+	return compressed.String()
+}
+
+func TestEveryResponseEndsWhereTheScriptExpects(t *testing.T) {
 	for _, c := range []struct{ method, response, want string }{
 		{"HEAD", "200 OK\r\nContent-Length: 5\r\n\r\n", "200"},
 		{"HEAD", "200 OK\r\nTransfer-Encoding: chunked\r\n\r\n", "200"},
@@ -162,7 +173,7 @@ func TestEveryResponseEndsWhereTheScriptExpects(t *testing.T) {
 		{"GET", "200 OK\r\nContent-Encoding: gzip\r\nContent-Length: 0\r\n\r\n", "200"},
 		{"GET", "200 OK\r\nConnection: Content-Length\r\nContent-Length: 4\r\n\r\ntext", "200 text"},
 		{"GET", fmt.Sprintf("200 OK\r\nContent-Encoding: deflate\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n",
-			deflated.Len(), &deflated), "200 text"},
+			len(deflated("text")), deflated("text")), "200 text"},
 	} {
 		w := signIn(t, false, Options{}, policy.Binding{}, verbatim(func(*http.Request) (string, bool) {
 			return "HTTP/1.1 " + c.response, false
@@ -184,6 +195,9 @@ func TestScriptSeesTheServerHangUp(t *testing.T) {
 	}{
 		{whole, true, "200 text"},
 		{"HTTP/1.0 200 OK\r\n\r\ntext", true, "200 text last"},
+		// More follows the compressed text, and would be taken for the next response.
+		{fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Encoding: deflate\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\nffff\r\n%s",
+			len(deflated("text")), deflated("text"), strings.Repeat(whole, 200)), false, "200 text"},
 		// The second response must not be kept for the next request.
 		{whole + whole, false, "200 text"},
 		{"", true, "502 .*no valid HTTPS response.* last"},
@@ -251,12 +265,61 @@ func TestOldClientGetsNoChunks(t *testing.T) {
 	}
 }
 
+// Node's fetch would otherwise send a request as the server hangs up.
+func TestScriptIsToldHowLongAConnectionIsKept(t *testing.T) {
+	s := signIn(t, false, Options{}, policy.Binding{}, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Keep-Alive", "timeout=2")
+	})
+	expect.Contains(t, s.send(s.request("GET", "https://a.example.com/", nil)), "Keep-Alive:[timeout=2]")
+}
+
+func TestUnchangedResourceHidesItsLength(t *testing.T) {
+	s := signIn(t, false, Options{}, policy.Binding{}, verbatim(func(*http.Request) (string, bool) {
+		return "HTTP/1.1 304 Not Modified\r\nContent-Length: 57\r\n\r\n", true
+	}))
+	if got := s.send(s.request("GET", "https://a.example.com/", nil)); !strings.HasPrefix(got, "304 map[]") {
+		t.Errorf("got %s", got)
+	}
+}
+
+// A client sends its request again, as it would with no proxy, where a 502 would be final.
+func TestKeptConnectionEndsWithoutAnAnswerOfTheProxys(t *testing.T) {
+	s := signIn(t, false, Options{}, policy.Binding{}, verbatim(func(r *http.Request) (string, bool) {
+		if r.URL.Path == "/late" {
+			return "", true
+		}
+		return "HTTP/1.1 204 No Content\r\n\r\n", false
+	}))
+	w := s.wire()
+	w.say("GET / HTTP/1.1\n+\n\nGET /late HTTP/1.1\n+\n\n")
+	w.expect("204")
+	w.expectEnd()
+}
+
+// TLS tries for five seconds to say that a connection has ended.
+func TestScriptThatIsSlowToReadIsNotLeftWaiting(t *testing.T) {
+	t.Parallel()
+	s := signIn(t, false, Options{}, policy.Binding{}, verbatim(func(*http.Request) (string, bool) {
+		return "HTTP/1.1 204 No Content\r\n\r\n", true
+	}))
+	w := s.wireOver(dial(t, s.Gateway, "a.example.com", 443))
+	w.say("GET / HTTP/1.1\n+\n\n")
+	w.expect("204")
+	expect.Eventually(t, "the connection ends", func() bool {
+		_, err := io.WriteString(w, "GET / HTTP/1.1\r\n\r\n")
+		return err != nil
+	})
+}
+
 func TestHangingUpIsNoRefusal(t *testing.T) {
 	arrived := make(chan struct{})
 	s := signIn(t, false, Options{}, policy.Binding{}, func(_ http.ResponseWriter, r *http.Request) {
 		close(arrived)
 		<-r.Context().Done()
 	})
+	unfinished := s.wire()
+	unfinished.say("GET / HT")
+	unfinished.Close()
 	w := s.wire()
 	w.say("GET / HTTP/1.1\n+\n\n")
 	<-arrived

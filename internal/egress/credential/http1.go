@@ -72,7 +72,7 @@ func (p *pair) passRequests() error {
 	requests := http1.NewFlow(p.script, toServer, maxRequestHeaderBytes)
 	for requests.Await() == nil {
 		request, err := requests.ReadRequest()
-		if errors.Is(err, io.ErrUnexpectedEOF) {
+		if errors.Is(err, http1.ErrCutShort) {
 			return nil
 		}
 		if _, open := <-p.idle; !open {
@@ -158,7 +158,7 @@ func (p *pair) passResponses() {
 		}
 		close(p.idle)
 		p.server.Close()
-		_ = p.script.CloseWrite()
+		p.endResponses()
 	}()
 	responses := http1.NewFlow(p.server, p.script, maxHeaderBytes)
 	for first := true; ; first = false {
@@ -194,11 +194,14 @@ func (p *pair) passResponse(responses *http1.Flow, e *exchange) bool {
 	}
 	// A server that answers before the end of a body may take the rest for a request.
 	keep := !e.request.Close && !response.Close && !e.sending.Load()
+	lifetime := response.Header["Keep-Alive"]
 	dropHopByHop(response.Header)
-	e.mask.coverHeader(response.Header)
-	if !keep {
+	if keep {
+		response.Header["Keep-Alive"] = lifetime // the two connections end together
+	} else {
 		response.Header.Set("Connection", "close")
 	}
+	e.mask.coverHeader(response.Header)
 	response.Body = atEnd(response.Body, func() {
 		// A decompressor may stop short of the body's end, and so of the trailers.
 		if _, err := io.CopyN(io.Discard, raw, 1); !errors.Is(err, io.EOF) {
@@ -238,7 +241,14 @@ func (p *pair) answer(err error) {
 		Header: http.Header{"Content-Type": {"text/plain; charset=utf-8"}},
 		Body:   io.NopCloser(strings.NewReader(text + "\n")), ContentLength: int64(len(text) + 1),
 	}).Write(p.script)
-	_ = p.script.CloseWrite()
+	p.endResponses()
+}
+
+// endResponses tells the script that no more comes. TLS gives that up if the script is slow to read.
+func (p *pair) endResponses() {
+	if p.script.CloseWrite() != nil {
+		p.script.NetConn().Close()
+	}
 }
 
 // dropHopByHop removes the headers that speak of one connection.

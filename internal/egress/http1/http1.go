@@ -24,8 +24,12 @@ const (
 	framingBytes = 4 << 10
 )
 
-// ErrHeadTooLarge means that a message's first line and headers are over the flow's limit.
-var ErrHeadTooLarge = errors.New("the headers are too large")
+var (
+	// ErrHeadTooLarge means that a request's first line and headers are over the flow's limit.
+	ErrHeadTooLarge = errors.New("the headers are too large")
+	// ErrCutShort means that the connection ended within them.
+	ErrCutShort = errors.New("the headers are incomplete")
+)
 
 // Flow is one direction of a connection. Its writes wait in a buffer only while there is more to
 // read, so a small message goes out in one piece, and a stream is never held up.
@@ -35,6 +39,8 @@ type Flow struct {
 	limit        io.LimitedReader
 	maxHeadBytes int64
 	buffer       []byte
+	// ended is the error of the last read.
+	ended error
 }
 
 // NewFlow returns a flow that reads from one peer and writes to the other.
@@ -42,11 +48,11 @@ func NewFlow(from io.Reader, to io.Writer, maxHeadBytes int64) *Flow {
 	f := &Flow{
 		to: bufio.NewWriterSize(to, copyBytes+framingBytes), maxHeadBytes: maxHeadBytes, buffer: make([]byte, copyBytes),
 	}
-	f.limit.R = iofunc.Reader(func(buffer []byte) (int, error) {
-		if err := f.to.Flush(); err != nil {
-			return 0, err
+	f.limit.R = iofunc.Reader(func(buffer []byte) (n int, err error) {
+		if f.ended = f.to.Flush(); f.ended == nil {
+			n, f.ended = from.Read(buffer)
 		}
-		return from.Read(buffer)
+		return n, f.ended
 	})
 	f.from = bufio.NewReader(&f.limit)
 	return f
@@ -56,8 +62,13 @@ func NewFlow(from io.Reader, to io.Writer, maxHeadBytes int64) *Flow {
 // response to each: interim responses share one limit with the final one.
 func (f *Flow) Await() error {
 	f.limit.N = f.maxHeadBytes - int64(f.from.Buffered())
-	_, err := f.from.Peek(1)
-	return err
+	for {
+		// Some peers end a body with a line break that they do not count.
+		if next, err := f.from.Peek(1); err != nil || next[0] != '\r' && next[0] != '\n' {
+			return err
+		}
+		_, _ = f.from.Discard(1)
+	}
 }
 
 // ReadRequest reads a request's head.
@@ -66,6 +77,8 @@ func (f *Flow) ReadRequest() (*http.Request, error) {
 	switch {
 	case err != nil && f.limit.N <= 0:
 		return nil, ErrHeadTooLarge
+	case err != nil && f.ended != nil:
+		return nil, errors.Join(ErrCutShort, f.ended)
 	case err == nil && request.URL.Opaque != "":
 		// Without its scheme, x:http://other/ would name another host than the one that was parsed.
 		return nil, errors.New("the target is neither a path nor a URL with a host")
@@ -97,8 +110,10 @@ func (f *Flow) WriteResponse(response *http.Response) error {
 	status, request := response.StatusCode, response.Request
 	fmt.Fprintf(f.to, "HTTP/1.1 %03d %s\r\n", status, http.StatusText(status))
 	switch {
-	case status/100 == 1 || status == http.StatusNoContent || status == http.StatusNotModified ||
-		request.Method == http.MethodHead:
+	case status/100 == 1 || status == http.StatusNoContent || status == http.StatusNotModified:
+		response.Header.Del("Content-Length")
+		return f.writeFields(response.Header)
+	case request.Method == http.MethodHead:
 		return f.writeFields(response.Header)
 	case response.ContentLength < 0 && !request.ProtoAtLeast(1, 1):
 		// HTTP/1.0 has no chunks: the caller ends the body by closing the connection.
