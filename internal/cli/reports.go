@@ -159,6 +159,8 @@ func (a *app) printMissing(name string, missing []*skilldv1.Need, warned bool) {
 	case len(required) > 0:
 	case warned:
 		a.printf("%s appears to have its modules and programs, but see the warnings", name)
+	case len(optional) > 0:
+		a.printf("%s appears to have all that it needs to start, but some of its code or instructions may need more", name)
 	default:
 		a.printf("%s appears to have all that it needs", name)
 	}

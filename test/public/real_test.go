@@ -24,6 +24,7 @@ func TestSkillsGetTheirPackages(t *testing.T) {
 	perform(t,
 		task{"undeclared", "title.py", "Chapter XIV\n", ""},
 		task{"undeclared", "echo.js", "over a socket\n", ""},
+		task{"undeclared", "older.cjs", "function function function\n", ""},
 		task{"installs", "install.sh", "mice\n1.3.0\n", ""},
 	)
 }

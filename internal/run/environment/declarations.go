@@ -41,7 +41,10 @@ const notFromIndex = "only a package's name and versions can be installed, and o
 type reader struct {
 	declarations
 	tree     filetree.Tree
+	layout   skill.Layout
 	included map[string]bool
+	// local has each folder that was named as a package, with the zero value if it is none.
+	local map[string]localPackage
 	// forTests also takes the groups of packages that are for development.
 	forTests bool
 	// onlyUsed passes over the packages that the skill's code does not use.
@@ -55,7 +58,10 @@ func readDeclarations(tree filetree.Tree) (*declarations, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := reader{tree: tree, included: map[string]bool{}}
+	r := reader{tree: tree, included: map[string]bool{}, local: map[string]localPackage{}}
+	if r.layout, err = placeOf(tree); err != nil {
+		return nil, err
+	}
 	if r.needs, err = needs.OfSkill(tree); err != nil {
 		return nil, fmt.Errorf("read what the skill needs: %w", err)
 	}

@@ -55,6 +55,8 @@ func TestDeclarations(t *testing.T) {
 			"x.js": "require('@acme/shared')", ".skilld/source/package.json": `{"dependencies": {"@acme/shared": "*"}}`}},
 		{name: "uv's other sources", warnings: 1, want: "a", files: files{
 			"pyproject.toml": "[project]\ndependencies = ['a', 'Mine']\n[tool.uv.sources]\nmine = {path = '..'}"}},
+		{name: "a script's other sources", script: "a.py", warnings: 2, want: "a", files: files{"a.py": "# /// script\n" +
+			"# dependencies = ['a', 'mine', 'yours']\n# [tool.uv.sources]\n# mine = {path = 'absent'}\n# yours = {git = 'x'}\n# ///"}},
 		{name: "a lock that names git", warnings: 1, want: "a@1", files: files{"package.json": `{"dependencies": {"a": "1"}}`,
 			"package-lock.json": `{"packages": {"node_modules/a": {"version": "1.0.0", "resolved": "git+ssh://x.test/a"}}}`}},
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/skilld/skilld/internal/daemon/config"
+	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/run/needs"
 	"github.com/skilld/skilld/internal/skill"
@@ -95,6 +96,20 @@ func TestHostRuleFollowsTheURL(t *testing.T) {
 	} {
 		if got := hostRule(test.mention, test.text); got != test.want {
 			t.Errorf("%q gives %q, want %q", test.text, got, test.want)
+		}
+	}
+}
+
+func TestAVariableWithADefaultIsOptional(t *testing.T) {
+	tree := filetree.FromMap(map[string]string{"a": `${A:-1} ${B:-} $C ${KEY:-x} getenv("D", "d") getenv("E", "") env.F || 5`})
+	var variables []needs.Need
+	for _, name := range strings.Fields("A B C KEY D E F") {
+		variables = append(variables, needs.Need{Kind: needs.Variable, Name: name, Path: "a"})
+	}
+	must(t, markDefaults(tree, variables, []string{"KEY"}))
+	for _, variable := range variables {
+		if want := strings.Contains("A D F", variable.Name); variable.Optional != want {
+			t.Errorf("%s is optional: %t", variable.Name, variable.Optional)
 		}
 	}
 }

@@ -129,6 +129,7 @@ func (j *job) installPython() sandbox.Job {
 			installItem{Name: r.Name, Line: line, Instead: r.Instead, Granted: r.Origin == granted})
 	}
 	files := map[string]string{"install.py": installPython, "imports.py": tryImports}
+	maps.Copy(files, j.localFiles)
 	install := installJob(request, files, "python3", jobDir+"/install.py", sandbox.DependenciesDir)
 	// Variables, unlike options, suit every version of pip and reach the pip that builds a source package.
 	install.Env = []string{

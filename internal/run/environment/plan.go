@@ -28,6 +28,7 @@ type job struct {
 	wanted                 requirements
 	warnings, ownFolders   []string
 	lock, certificates     []byte
+	localFiles             map[string]string
 	// has is the bare image's inventory. It is nil if the skill needs no package.
 	has *inventory
 	key filetree.Hash

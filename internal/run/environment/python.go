@@ -15,7 +15,7 @@ import (
 	"github.com/skilld/skilld/internal/run/needs"
 )
 
-// pythonRequirement is a requirement that can only mean a package of the index.
+// pythonRequirement is a requirement that can only mean a package of the index, or one of the skill's own.
 type pythonRequirement struct {
 	Name string // normalised
 	// Rest holds the extras, versions and marker.
@@ -24,6 +24,8 @@ type pythonRequirement struct {
 	Origin origin `json:",omitempty"`
 	// Instead is a requirement to try if this one cannot be installed.
 	Instead string `json:",omitempty"`
+	// Local, if set, is installed in place of the index's package.
+	Local localPackage `json:",omitzero"`
 }
 
 const pythonVersions = `(?:(?:===?|~=|!=|<=?|>=?)\s*[\w.*+!-]+\s*,?\s*)+`
@@ -91,7 +93,9 @@ func pythonLines(list []pythonRequirement, hashes bool) []string {
 	lines := []string{}
 	for _, requirement := range list {
 		line := requirement.Name + requirement.Rest
-		if hashes {
+		if !requirement.Local.Files.IsZero() {
+			line = requirement.localLine()
+		} else if hashes {
 			line += requirement.Hashes
 		}
 		lines = append(lines, line)
@@ -165,9 +169,8 @@ func (r *reader) readPyproject(name string) {
 				Group        map[string]poetryGroup
 			}
 			UV struct {
-				Dev []any `toml:"dev-dependencies"`
-				// Sources names the packages that come from a path, a repository or another index.
-				Sources map[string]any
+				Dev     []any `toml:"dev-dependencies"`
+				Sources uvSources
 			}
 		}
 	}
@@ -188,20 +191,13 @@ func (r *reader) readPyproject(name string) {
 	} else {
 		lines = append(lines, r.usedLines(file.Project.Extras, file.Groups)...)
 	}
-	// A stranger may hold these names in the index.
-	elsewhere := map[string]bool{}
-	for pkg := range file.Tool.UV.Sources {
-		elsewhere[needs.PythonName(pkg)] = true
-	}
 	for _, value := range lines {
 		line, isText := value.(string) // a group may also include another
 		switch requirement, ok := parsePython(line); {
 		case !isText, ok && requirement.Name == needs.PythonName(file.Project.Name):
 		case r.onlyUsed && !r.uses(needs.Python, line):
-		case elsewhere[requirement.Name]:
-			r.warn("%s: %.100q is left out: %s", name, line, notFromIndex)
 		default:
-			r.addPython(&r.python, name, line)
+			r.addSourced(&r.python, name, line, file.Tool.UV.Sources)
 		}
 	}
 	for _, poetry := range tables {
@@ -282,6 +278,7 @@ func (r *reader) readInline(name string) {
 	var metadata struct {
 		Dependencies   []string
 		RequiresPython string `toml:"requires-python"`
+		Tool           struct{ UV struct{ Sources uvSources } }
 	}
 	if err := toml.Unmarshal([]byte(commentMark.ReplaceAllString(block[1], "")), &metadata); err != nil {
 		r.warn("the `/// script` block of %s is not read: %.200v", name, err)
@@ -292,7 +289,7 @@ func (r *reader) readInline(name string) {
 	}
 	var own []pythonRequirement
 	for _, line := range metadata.Dependencies {
-		r.addPython(&own, name, line)
+		r.addSourced(&own, name, line, metadata.Tool.UV.Sources)
 	}
 	r.inline[name] = own
 	if needs.IsAside(name) {

@@ -158,7 +158,7 @@ func (r *requirements) offerAlternatives(list *needs.List) {
 		}
 	}
 	for i, requirement := range r.Python {
-		if requirement.Origin == granted || requirement.Hashes != "" {
+		if requirement.Origin == granted || requirement.Hashes != "" || !requirement.Local.Files.IsZero() {
 			continue
 		}
 		if extras, versions := requirement.split(); versions != "" {

@@ -173,8 +173,11 @@ func isAmong(packages []string, p needs.Package) bool {
 }
 
 func (m *Manager) buildFor(ctx context.Context, request *Request, job *job, progress Progress) (held *entry, err error) {
-	// The lock file is read now, because the build may outlive the tree.
+	// These are read now, because the build may outlive the tree.
 	if job.lock, err = readLock(request.Tree, job.wanted.lockPath); err != nil {
+		return nil, err
+	}
+	if job.localFiles, err = readLocal(request.Tree, job.wanted.Python); err != nil {
 		return nil, err
 	}
 	return m.await(ctx, job, progress)

@@ -57,6 +57,7 @@ func (s *scanner) scanDocument(text string, isInstructions bool) {
 		s.mentioned = append(s.mentioned, installsIn(text)...)
 		return
 	}
+	s.scanMetadata(text)
 	for _, instructed := range installsIn(code.String()) {
 		s.instruct(instructed)
 	}

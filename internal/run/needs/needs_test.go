@@ -71,6 +71,10 @@ if __name__ == "__main__":
 		"shell": {files{"a.sh": "f() { jq .; }\nf\nif command -v bat; then bat x; fi\nopen x || xdg-open x\n" +
 			"python3 -m markitdown x\npython3 - <<E\nimport bs4\nE\nnpx -y tool@1"},
 			"jq command? bat? open? xdg-open? python3 markitdown bs4 npx tool?"},
+		"a command line in an array": {files{"a.sh": "cmd=(jq .)\ncmd+=(no)\nCOMMANDS=(no)\ncase $1 in a) run_cmd=(bat x);; esac"},
+			"jq bat?"},
+		"what the frontmatter requires": {files{"a.sh": "a || true", "SKILL.md": "---\nname: x\ndescription: y\nmetadata:\n" +
+			`  {"openclaw": {"requires": {"bins": ["a", "b", {}], "anyBins": ["c"]}}, "other": "text"}` + "\n---\n"}, "a true? b"},
 		"shell that stops without a program": {files{"a.sh": "command -v a >/dev/null || { echo no; exit 1; }\n" +
 			"if ! which b; then die 'no b'; fi\ncommand -v c || exit 0\nif ! type d; then echo slower; fi\n" +
 			"if x; then :; elif ! hash e; then exit 1; fi\nif x; then hash f || exit 1; fi"},
@@ -238,5 +242,17 @@ func TestAMissingPartIsToldFromAMissingPackage(t *testing.T) {
 		if _, got := seen[0].Parent(); got != isPart {
 			t.Errorf("%s is a part of a package: got %v, want %v", module, got, isPart)
 		}
+	}
+}
+
+func TestPackagesThatFrontmatterAndRequireCallFor(t *testing.T) {
+	list := scan(t, files{
+		"a.js": "const chalk = require('chalk');\nconst ora = require('ora').default\nconst { execa } = require('execa')",
+		"SKILL.md": "---\nname: x\ndescription: y\nmetadata:\n  clawdbot:\n    install:\n" +
+			"      - {kind: node, package: '@acme/tool'}\n      - {kind: uv, package: kit}\n      - {kind: brew, package: no}\n" +
+			"      - {kind: node, package: 'https://x.test/a.tgz'}\n      - {kind: node}\n---\n",
+	})
+	if want := []Package{{NPM, "chalk@4"}, {NPM, "@acme/tool"}, {Python, "kit"}}; !slices.Equal(list.Instructed, want) {
+		t.Errorf("got %v, want %v", list.Instructed, want)
 	}
 }

@@ -25,7 +25,9 @@ var (
 		`|^(?:import\s*|(?:const|let|var|\})[^"';()\n]*\brequire\(\s*|require\(\s*)` + nodePackage)
 	nodeLateImport = regexp.MustCompile(`(?:\b(?:import|require|createRequire\([^()]*\))\(\s*` +
 		`|\bimport\b[^"';()=]*?\bfrom\s*)` + nodePackage)
-	nodeProgram = regexp.MustCompile(`(?:^|[^.\w]|\b(?:cp|child_process|Bun)\.|\)\.)(?:spawn|exec|execFile)(?:Sync)?\(` +
+	// requiredWhole matches a require whose result is used as it is. Of an ES module, that is not its default export.
+	requiredWhole = regexp.MustCompile(`(?m)\b(?:const|let|var) [\w$]+ *= *require\(["']([\w-]+)["']\) *(?:;|$)`)
+	nodeProgram   = regexp.MustCompile(`(?:^|[^.\w]|\b(?:cp|child_process|Bun)\.|\)\.)(?:spawn|exec|execFile)(?:Sync)?\(` +
 		"\\s*\\[?\\s*[\"'`](\\w[\\w.+-]*)[\"'` ]")
 	bunAPI  = regexp.MustCompile(`\bBun\.[\w$]|["']bun(?::\w+)?["'];?\s*(?:\n|$)|\bimport\.meta\.(?:dir|path)\b`)
 	denoAPI = regexp.MustCompile(`\bDeno\.\w|\bfrom\s*["'](?:npm|jsr):`)
@@ -82,6 +84,11 @@ func (s *scanner) scanNode(text string, optional bool) {
 	}
 	addAll(NodeModule, nodeImport, optional)
 	addAll(NodeModule, nodeLateImport, true)
+	for _, found := range requiredWhole.FindAllStringSubmatch(text, MaxNeeds) {
+		if requirement, ok := wellKnown().commonJS[found[1]]; ok {
+			s.instruct(Package{NPM, requirement})
+		}
+	}
 	s.scanLoaders(NodeModule, text)
 	// Nothing here follows JavaScript's branches, and scripts that start programs mostly choose by platform.
 	addAll(Program, nodeProgram, true)

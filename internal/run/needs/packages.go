@@ -91,22 +91,24 @@ type wellKnownTable struct {
 	names map[Package]bool
 	// onlyIfCalled has the needs that a document's mention does not install.
 	onlyIfCalled map[needKey]bool
-	retired      map[string]string
+	// These have the requirement for each module that Python has dropped, and each that require() no longer loads.
+	retired, commonJS map[string]string
 }
 
 var wellKnown = sync.OnceValue(func() wellKnownTable {
 	table := wellKnownTable{byNeed: map[needKey]Package{}, names: map[Package]bool{}, onlyIfCalled: map[needKey]bool{}}
-	table.retired = map[string]string{}
+	table.retired, table.commonJS = map[string]string{}, map[string]string{}
 	var (
-		kind            Kind
-		ecosystem       Ecosystem
-		called, retired bool
+		kind                      Kind
+		ecosystem                 Ecosystem
+		called, retired, commonJS bool
 	)
 	for line := range strings.Lines(wellKnownText) {
 		line, _, _ = strings.Cut(line, "#")
 		if heading, ok := strings.CutPrefix(strings.TrimSpace(line), "["); ok {
 			heading, called = strings.CutPrefix(heading, "called ")
 			heading, retired = strings.CutPrefix(heading, "retired ")
+			heading, commonJS = strings.CutPrefix(heading, "CommonJS ")
 			of, from, _ := strings.Cut(strings.TrimSuffix(heading, "]"), " from ")
 			kind, ecosystem = Kind(of), Ecosystem(from)
 			continue
@@ -115,6 +117,10 @@ var wellKnown = sync.OnceValue(func() wellKnownTable {
 			name, requirement, differs := strings.Cut(pair, "=")
 			if !differs {
 				requirement = name
+			}
+			if commonJS {
+				table.commonJS[Package{ecosystem, requirement}.Name()] = requirement
+				continue
 			}
 			key, p := needKey{kind, name}, Package{ecosystem, requirement}
 			table.byNeed[key] = p
@@ -147,7 +153,7 @@ func isInstallable(need Need) bool {
 	if _, known := WellKnown(need); !known || need.InReference() {
 		return false
 	}
-	return !need.InDocument() || !wellKnown().onlyIfCalled[needKey{need.Kind, need.Name}]
+	return !need.InDocument() || !need.Optional || !wellKnown().onlyIfCalled[needKey{need.Kind, need.Name}]
 }
 
 func (p Package) isWellKnown() bool { return wellKnown().names[Package{p.Ecosystem, p.Name()}] }

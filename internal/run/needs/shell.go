@@ -11,7 +11,11 @@ import (
 	"github.com/skilld/skilld/internal/run/script"
 )
 
-var pythonCommand = regexp.MustCompile(`^python(3(\.\d+)?)?$`)
+var (
+	pythonCommand = regexp.MustCompile(`^python(3(\.\d+)?)?$`)
+	// commandVariable matches the name of an array that holds a command line.
+	commandVariable = regexp.MustCompile(`(?i)(^|_)(cmd|command)$`)
+)
 
 func (s *scanner) scanShell(text string, optional bool) {
 	parsed, err := syntax.NewParser().Parse(strings.NewReader(text), s.file)
@@ -56,6 +60,11 @@ func (s *scanner) scanShell(text string, optional bool) {
 			case syntax.AndStmt:
 				mark(node.Y)
 			default:
+			}
+		case *syntax.Assign:
+			if node.Name != nil && commandVariable.MatchString(node.Name.Value) && !node.Append && node.Array != nil &&
+				len(node.Array.Elems) > 0 && node.Array.Elems[0].Value != nil {
+				s.scanCommand([]string{wordText(node.Array.Elems[0].Value.Parts)}, "", conditional)
 			}
 		case *syntax.Stmt:
 			s.scanStatement(node, conditional)

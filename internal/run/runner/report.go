@@ -99,18 +99,32 @@ func (r *run) report(ctx context.Context, ended sandbox.Result, lastStdout, last
 	}
 	result.Notices = append(result.Notices, advice...)
 	if ended.ExitCode != 0 && r.Program.Kind == Script {
-		r.explainFailure()
+		r.explainFailure(ctx)
 	}
 }
 
 // explainFailure adds what the skill's code shows of why a script may have failed, since scripts
 // often hide the error itself. It leaves out what another notice has said.
-func (r *run) explainFailure() {
+func (r *run) explainFailure(ctx context.Context) {
 	said := strings.Join(r.result.Notices, "\n")
 	for _, obstacle := range r.needs.Obstacles {
 		if obstacle.File == r.Program.Name && !strings.Contains(said, obstacle.Why) {
 			r.notice("%s", obstacle)
 			said += obstacle.Why
+		}
+	}
+	if len(r.result.Missing) == 0 {
+		output := r.lastStderr
+		if len(output) == 0 {
+			output = r.lastStdout
+		}
+		for _, need := range r.parts.Environments.Blame(ctx, r.environment, r.needs, string(output)) {
+			switch why := needs.Unusable(need); {
+			case why == "" && r.turn != nil:
+				r.notice("unless the session has installed it, %s", r.environment.Explain(need))
+			case why == "" || !strings.Contains(said, why):
+				r.notice("%s", r.environment.Explain(need))
+			}
 		}
 	}
 	for _, need := range r.needs.Needs {

@@ -27,18 +27,20 @@ var (
 	lacksFile = regexp.MustCompile(`(?i)no such file|not found|\bno\b.* found|missing|(cannot|can't|could not) (find|open|read)|` +
 		`not exist|read-only file system|ENOENT|不存在|未找到|找不到`)
 	personalPath = regexp.MustCompile(pathStart + `(/(?:Users|Volumes|home)/([\w.-]{1,64})/[\w./-]{1,200}` +
-		`|(?:C:[\\/]+Users[\\/]+\w|[D-H]:(?:\\\\|/|\\[A-Z_])\w)[\w.\\/-]{1,200})`)
+		`|/mnt/[c-h]/[\w./-]{1,200}|(?:C:[\\/]+Users[\\/]+\w|[D-H]:(?:\\\\|/|\\[A-Z_])\w)[\w.\\/-]{1,200})`)
 	homePath = regexp.MustCompile(pathStart + `(?:` + homeSpellings + `)[/\\]([\pL\pN_.][\pL\pN_./\\-]{0,200})`)
 	// notPersonal matches where tools keep their own files, in the home folder.
-	notPersonal = regexp.MustCompile(`^(\.(cache|npm|nvm|bun|cargo|pyenv|volta|local/lib|bashrc|zshrc|(bash_|z)?profile)\b|\.+$)|(^|/)bin(/|$)`)
+	notPersonal = regexp.MustCompile(`^(\.(cache|npm|nvm|bun|cargo|pyenv|volta|local/lib|bashrc|zshrc|(bash_|z)?profile)\b|\.+$)|(^|/)bin$`)
+	// othersFile matches a skill's file, or one of the places where a script may look for a program.
+	othersFile = regexp.MustCompile(`/(skills|bin)(/|$)`)
 	// madeOrShown matches a line that creates what it names, or only prints its name.
 	madeOrShown = regexp.MustCompile(`mkdir|makedirs|^\s*(echo|printf?|console\.\w+)\b[^$]*$|\bhelp=`)
 )
 
 // AuthorsPath returns the first path in some code that lies in a person's home
-// folder, on a Mac's disk or on a drive of Windows, or nothing. Comments do not count.
+// folder, on a Mac's disk or on a drive of Windows or WSL, or nothing. Comments do not count.
 func AuthorsPath(code string) string {
-	code = linesHolding(code, "Users", "/Volumes/", "/home/", `:\`, "D:/", "E:/", "F:/", "G:/", "H:/")
+	code = linesHolding(code, "Users", "/Volumes/", "/home/", "/mnt/", `:\`, "D:/", "E:/", "F:/", "G:/", "H:/")
 	for _, found := range personalPath.FindAllStringSubmatch(code, maxPathsTried) {
 		// A sandbox has the first two, and the third is where scripts look for programs.
 		if !slices.Contains([]string{"claude", "node", "linuxbrew"}, found[2]) {
@@ -62,7 +64,7 @@ func HomePaths(code string) (paths []string) {
 			continue
 		}
 		for _, name := range homePathsIn(skill.JoinHomePath(line)) {
-			if len(paths) < maxPathsTried && !strings.Contains(name+"/", "/skills/") && !slices.Contains(paths, name) {
+			if len(paths) < maxPathsTried && !othersFile.MatchString(name) && !slices.Contains(paths, name) {
 				paths = append(paths, name)
 			}
 		}

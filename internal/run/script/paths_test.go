@@ -24,11 +24,13 @@ func TestPathsInTheHomeFolder(t *testing.T) {
 
 func TestPathsOnAnAuthorsDisk(t *testing.T) {
 	for code, want := range map[string]string{
-		`open("C:\\Users\\ann\\a.txt")`: `C:\\Users\\ann\\a.txt`,
-		`root = 'D:/notes'`:             "D:/notes",
-		`run("C:\\Windows\\a.exe")`:     "",
-		`print("Plan D:\nnothing")`:     "",
-		`cat /home/node/a`:              "",
+		`open("C:\\Users\\ann\\a.txt")`:   `C:\\Users\\ann\\a.txt`,
+		`root = 'D:/notes'`:               "D:/notes",
+		`run("C:\\Windows\\a.exe")`:       "",
+		`print("Plan D:\nnothing")`:       "",
+		`ROOT="/mnt/d/site"; /mnt/data/a`: "/mnt/d/site",
+		`cat /mnt/data/a`:                 "",
+		`cat /home/node/a`:                "",
 	} {
 		if got := AuthorsPath(code); got != want {
 			t.Errorf("%s: got %q, want %q", code, got, want)
@@ -41,6 +43,7 @@ func TestAdviceForWhatARunCouldNotFind(t *testing.T) {
 		"Missing registry at /tmp/home/.tool/a.json.":                     "~/.tool/a.json is not there, since",
 		"can't open file '/tmp/home/.claude/skills/b/b.py': No such file": "companions",
 		"Cannot connect to the Docker daemon at unix:///a.sock.":          "no Docker engine",
+		"tool not found at /tmp/home/.local/bin/tool":                     "~/.local/bin/tool is not there",
 		"wrote /tmp/home/a.json":                                          "",
 		"/tmp/home/.cache/a: No such file or directory":                   "",
 	} {

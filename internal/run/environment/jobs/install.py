@@ -207,6 +207,9 @@ def compile_bytecode() -> None:
 
 
 def main() -> None:
+    local = os.path.join(os.path.dirname(__file__), "local")
+    if os.path.isdir(local):
+        shutil.copytree(local, "/tmp/local")
     wanted = []
     for requirement in REQUEST["requirements"]:
         # What an index has under such a name is obsolete at best.
