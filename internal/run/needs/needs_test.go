@@ -71,6 +71,7 @@ if __name__ == "__main__":
 		"shell": {files{"a.sh": "f() { jq .; }\nf\nif command -v bat; then bat x; fi\nopen x || xdg-open x\n" +
 			"python3 -m markitdown x\npython3 - <<E\nimport bs4\nE\nnpx -y tool@1"},
 			"jq command? bat? open? xdg-open? python3 markitdown bs4 npx tool?"},
+		"shell that stops when a program fails": {files{"a.sh": "a || die no\nb || c || exit 1\nd || exit 0"}, "a die? b? c? exit? d?"},
 		"a command line in an array": {files{"a.sh": "cmd=(jq .)\ncmd+=(no)\nCOMMANDS=(no)\ncase $1 in a) run_cmd=(bat x);; esac"},
 			"jq bat?"},
 		"what the frontmatter requires": {files{"a.sh": "a || true", "SKILL.md": "---\nname: x\ndescription: y\nmetadata:\n" +

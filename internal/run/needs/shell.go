@@ -53,9 +53,13 @@ func (s *scanner) scanShell(text string, optional bool) {
 		case *syntax.BinaryCmd:
 			switch node.Op {
 			case syntax.OrStmt:
-				mark(node.X, node.Y)
-				if !node.X.Negated && stops(node.Y) {
-					s.add(Program, soughtProgram(node.X), conditional)
+				mark(node.Y)
+				// With `a || exit 1`, the script cannot do without a.
+				if sought := soughtProgram(node.X); node.X.Negated || !stops(node.Y) {
+					mark(node.X)
+				} else if sought != "" {
+					mark(node.X)
+					s.add(Program, sought, conditional)
 				}
 			case syntax.AndStmt:
 				mark(node.Y)
