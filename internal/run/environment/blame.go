@@ -16,14 +16,16 @@ const (
 	blameTimeout = 5 * time.Second
 )
 
-// Blame returns the programs that a skill cannot do without, that a failed script's output names, and that
-// the environment lacks. Scripts often hide the shell's own error, and say only "x failed".
-func (m *Manager) Blame(ctx context.Context, resolved Resolved, list *needs.List, output string) []needs.Need {
+// Blame returns the programs that a failed script calls, that its output names, and that the
+// environment lacks although the skill requires them.
+// Scripts often hide the shell's own error, and say only "x failed".
+func (m *Manager) Blame(ctx context.Context, resolved Resolved, list *needs.List, script, output string) []needs.Need {
 	words := strings.FieldsFunc(output, func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_'
 	})
 	named := slices.DeleteFunc(slices.Clone(list.Needs), func(need needs.Need) bool {
-		return need.Kind != needs.Program || need.Optional || !slices.Contains(words, need.Name) || resolved.Adds(need)
+		return need.Kind != needs.Program || need.Optional || !list.Calls(script, need.Name) ||
+			!slices.Contains(words, need.Name) || resolved.Adds(need)
 	})
 	if len(named) == 0 {
 		return nil

@@ -29,6 +29,9 @@ type declarations struct {
 	npm       map[string]npmRequirement
 	lock      filetree.Entry
 	pythons   []pythonVersion
+	layout    skill.Layout
+	// reserved has the Python packages that the skill takes from a path, whether or not it came with them.
+	reserved map[string]bool
 	// needs is what the skill's files use, declared or not.
 	needs    *needs.List
 	warnings []string
@@ -41,7 +44,6 @@ const notFromIndex = "only a package's name and versions can be installed, and o
 type reader struct {
 	declarations
 	tree     filetree.Tree
-	layout   skill.Layout
 	included map[string]bool
 	// local has each folder that was named as a package, with the zero value if it is none.
 	local map[string]localPackage
@@ -65,6 +67,7 @@ func readDeclarations(tree filetree.Tree) (*declarations, error) {
 	if r.needs, err = needs.OfSkill(tree); err != nil {
 		return nil, fmt.Errorf("read what the skill needs: %w", err)
 	}
+	r.reserved = map[string]bool{}
 	r.inline, r.npm = map[string][]pythonRequirement{}, map[string]npmRequirement{}
 	for _, dir := range declaringFolders(scripts) {
 		r.readFolder(dir)

@@ -62,7 +62,7 @@ var pythonEcosystem = ecosystem{
 		return names
 	},
 	anyVersion: func(j *job) bool {
-		return !slices.ContainsFunc(j.wanted.Python, func(r pythonRequirement) bool { return r.Rest != "" })
+		return !slices.ContainsFunc(j.wanted.Python, func(r pythonRequirement) bool { return r.Rest != "" || r.isLocal() })
 	},
 	drop:    func(r *requirements) { r.Python, r.Constraints, r.Imports = nil, nil, nil },
 	install: (*job).installPython, installed: installedPython,

@@ -71,6 +71,9 @@ func (r *Resolved) whyMissing(need needs.Need) string {
 	if why := needs.Unusable(need); why != "" {
 		return why
 	}
+	if r.job != nil && r.job.wanted.lacksLocal(need) {
+		return "the skill takes its package from a folder of its own, and the index's package of that name may be a stranger's"
+	}
 	if r.elsewhere != nil && r.elsewhere(need) != "" {
 		return r.elsewhere(need)
 	}

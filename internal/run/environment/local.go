@@ -3,6 +3,7 @@ package environment
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/skilld/skilld/internal/filetree"
@@ -26,7 +27,7 @@ type localPackage struct {
 }
 
 // uvSources is the table tool.uv.sources. It names the packages that come from a path, a repository
-// or another index. A stranger may hold those names in the daemon's index, so it is never asked for them.
+// or another index. A stranger may hold those names in the daemon's index.
 type uvSources map[string]any
 
 // addSourced is addPython for a file that may have sources.
@@ -38,6 +39,9 @@ func (r *reader) addSourced(list *[]pythonRequirement, file, line string, source
 		}
 		table, _ := source.(map[string]any)
 		relative, _ := table["path"].(string)
+		if relative != "" && !r.forTests {
+			r.reserved[requirement.Name] = true
+		}
 		var why string
 		if requirement.Local, why = r.findLocal(file, relative); why != "" {
 			r.warn("%s: %.100q is left out: %s", file, line, why)
@@ -94,7 +98,7 @@ func readLocal(tree filetree.Tree, wanted []pythonRequirement) (map[string]strin
 	layout, err := placeOf(tree)
 	files := map[string]string{}
 	for _, requirement := range wanted {
-		if requirement.Local.Files.IsZero() {
+		if !requirement.isLocal() {
 			continue
 		}
 		eachLocalFile(tree.Manifest, layout, requirement.Local.folder, func(name string, entry filetree.Entry) {
@@ -107,6 +111,28 @@ func readLocal(tree filetree.Tree, wanted []pythonRequirement) (map[string]strin
 		})
 	}
 	return files, err
+}
+
+func (p pythonRequirement) isLocal() bool { return !p.Local.Files.IsZero() }
+
+// lacksLocal reports whether a need is for a package that the skill takes from a path, and did not come with.
+func (r *requirements) lacksLocal(need needs.Need) bool {
+	for name := range r.reserved {
+		if p := (needs.Package{Ecosystem: needs.Python, Requirement: name}); p.Provides(need) && !r.names(p) {
+			return true
+		}
+	}
+	return false
+}
+
+// unbuiltFolders returns the job's own folders, less those whose package was built: its sources would hide it.
+func (j *job) unbuiltFolders(left []leftOut) []string {
+	return slices.DeleteFunc(slices.Clone(j.ownFolders), func(folder string) bool {
+		return slices.ContainsFunc(j.wanted.Python, func(p pythonRequirement) bool {
+			failed := slices.ContainsFunc(left, func(l leftOut) bool { return l.Name == p.Name })
+			return p.isLocal() && !failed && strings.HasPrefix(j.layout.File(folder)+"/", p.Local.folder+"/")
+		})
+	})
 }
 
 // localLine is the requirement of a local package, for an installer.

@@ -1,6 +1,9 @@
 package environment_test
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 // localKit is a package that builds itself, since the loopback index has no build backend.
 func localKit(says string) files {
@@ -8,6 +11,8 @@ func localKit(says string) files {
 		"scripts/a.py": "# /// script\n# dependencies = ['Kit>=1; os_name == \"posix\"']\n" +
 			"# [tool.uv.sources]\n# kit = {path = '../lib'}\n# ///\nimport renamed",
 		"lib/pyproject.toml": "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']",
+		"lib/renamed.py":     "print('not built')",
+		"requirements.txt":   "kit",
 		"lib/source.txt":     "import helper; print('" + says + "')",
 		"lib/backend.py": `import zipfile
 def build_wheel(folder, config_settings=None, metadata_directory=None):
@@ -35,5 +40,9 @@ func TestASkillsOwnPackageIsBuiltAndNeverTakenFromTheIndex(t *testing.T) {
 	broken := localKit("")
 	broken["lib/backend.py"] = "raise SystemExit(1)"
 	h.upload("demo", broken)
-	h.skillctl(1, "run", "demo", "a.py").says("the package kit is left out")
+	h.skillctl(0, "run", "demo", "a.py").says("the package kit is left out", "not built")
+
+	absent := files{"scripts/a.py": strings.Replace(broken["scripts/a.py"], "renamed", "kit", 1), "SKILL.md": instructions("`pip install kit`")}
+	h.upload("demo", absent)
+	h.skillctl(1, "run", "demo", "a.py").says("the skill came with no package", "may be a stranger's")
 }

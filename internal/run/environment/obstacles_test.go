@@ -83,8 +83,10 @@ func TestAProgramWhoseAbsenceTheScriptHidesIsNamed(t *testing.T) {
 	h := newHost(t, "")
 	h.upload("demo", files{
 		"hides.sh": "rare list 2>/dev/null || { echo 'cannot ask rare.' >&2; exit 1; }",
-		"other.sh": "jq . nothing 2>/dev/null || { echo 'jq failed'; exit 1; }",
+		"other.sh": "jq . nothing 2>/dev/null || { echo 'jq failed on a rare file'; exit 1; }",
+		"seeks.sh": "command -v docker; exit 1",
 	})
 	h.skillctl(1, "run", "demo", "hides.sh").says(`program "rare" is not`)
-	h.skillctl(1, "run", "demo", "other.sh").exactly("jq failed\n")
+	h.skillctl(1, "run", "demo", "other.sh").exactly("jq failed on a rare file\n")
+	h.skillctl(1, "run", "demo", "seeks.sh").exactly("")
 }

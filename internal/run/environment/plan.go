@@ -14,6 +14,7 @@ import (
 	"github.com/skilld/skilld/internal/filetree"
 	"github.com/skilld/skilld/internal/policy"
 	"github.com/skilld/skilld/internal/run/needs"
+	"github.com/skilld/skilld/internal/skill"
 )
 
 // imageIDLife spares a run the call to the engine, and is how long a replaced
@@ -29,6 +30,7 @@ type job struct {
 	warnings, ownFolders   []string
 	lock, certificates     []byte
 	localFiles             map[string]string
+	layout                 skill.Layout
 	// has is the bare image's inventory. It is nil if the skill needs no package.
 	has *inventory
 	key filetree.Hash
@@ -64,7 +66,7 @@ func (m *Manager) plan(ctx context.Context, request *Request) (*job, error) {
 		return nil, err
 	}
 	j := &job{tenant: request.Tenant, image: request.Image, runtime: request.Runtime, settings: m.settings()}
-	j.compilerImage = request.CompilerImage
+	j.compilerImage, j.layout = request.CompilerImage, declared.layout
 	j.wanted, j.warnings = declared.requirements(request.Script, request.Granted.Packages)
 	if err := j.addProject(request.Project); err != nil {
 		return nil, err

@@ -93,7 +93,7 @@ func pythonLines(list []pythonRequirement, hashes bool) []string {
 	lines := []string{}
 	for _, requirement := range list {
 		line := requirement.Name + requirement.Rest
-		if !requirement.Local.Files.IsZero() {
+		if requirement.isLocal() {
 			line = requirement.localLine()
 		} else if hashes {
 			line += requirement.Hashes

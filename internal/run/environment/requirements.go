@@ -32,6 +32,8 @@ type requirements struct {
 	Overrides map[string]string `json:",omitempty"`
 	Lock      filetree.Hash     `json:",omitzero"`
 	lockPath  string
+	// reserved has the names that only the operator may take from the index.
+	reserved map[string]bool
 }
 
 func (r *requirements) empty() bool { return len(r.Python) == 0 && len(r.NPM) == 0 }
@@ -44,6 +46,10 @@ func (d *declarations) requirements(scriptPath string, operator policy.Packages)
 		inline = d.allInline
 	}
 	wanted := requirements{Python: slices.Concat(d.python, inline), Constraints: slices.Clone(d.constraints), NPM: d.npm}
+	wanted.reserved = d.reserved
+	wanted.Python = slices.DeleteFunc(wanted.Python, func(p pythonRequirement) bool {
+		return d.reserved[p.Name] && !p.isLocal()
+	})
 	warnings := slices.Clip(d.warnings)
 	refuse := func(setting, text string) {
 		warnings = append(warnings, fmt.Sprintf("%s: %.100q is left out: %s", setting, text, notFromIndex))
@@ -137,7 +143,7 @@ func (r *requirements) addInferred(p needs.Package) {
 	requirement, ok := parsePython(p.Requirement)
 	requirement.Origin = inferred
 	// Instructions often name a package twice, the second time with extras.
-	if ok && !slices.ContainsFunc(r.Python, func(other pythonRequirement) bool {
+	if ok && !r.reserved[requirement.Name] && !slices.ContainsFunc(r.Python, func(other pythonRequirement) bool {
 		return other.sameName(requirement) && (other.Origin != inferred || !strings.HasPrefix(requirement.Rest, "["))
 	}) {
 		r.Python = append(r.Python, requirement)
@@ -158,7 +164,7 @@ func (r *requirements) offerAlternatives(list *needs.List) {
 		}
 	}
 	for i, requirement := range r.Python {
-		if requirement.Origin == granted || requirement.Hashes != "" || !requirement.Local.Files.IsZero() {
+		if requirement.Origin == granted || requirement.Hashes != "" || requirement.isLocal() {
 			continue
 		}
 		if extras, versions := requirement.split(); versions != "" {

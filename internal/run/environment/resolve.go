@@ -221,6 +221,7 @@ func (m *Manager) describe(held *entry, job *job, request *Request) Resolved {
 	}
 	resolved.Environment = m.environment(held, job.image)
 	resolved.Packages, resolved.leftOut = held.packages, held.leftOut
+	resolved.OwnFolders = job.unbuiltFolders(held.leftOut)
 	for _, left := range held.leftOut {
 		// What was only inferred is named when a run misses it.
 		if !left.Inferred && len(resolved.Warnings) < 2*maxWarnings {

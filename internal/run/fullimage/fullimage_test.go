@@ -25,6 +25,7 @@ func TestWhichSkillsNeedTheImage(t *testing.T) {
 		{"a.sh", "command -v ffmpeg || exit 1", "ffmpeg"},
 		{"SKILL.md", "```python\nfrom playwright.sync_api import sync_playwright\n```", "playwright"},
 		{"SKILL.md", "```bash\ngh pr list\n```", ""},
+		{"SKILL.md", "---\nname: a\ndescription: b\nmetadata: {openclaw: {requires: {bins: [gh]}}}\n---\n", "gh"},
 		{"a.sh", "convert() { jq .; }\nconvert # not pandoc", ""},
 		{"a.py", "import subprocess\nrunner.start([\n  'gh', 'api'])", "gh"},
 		{"a.py", "import subprocess\nadd_argument('verb', choices=['convert', 'list'])", ""},

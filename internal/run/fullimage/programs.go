@@ -58,7 +58,7 @@ var (
 		pdf2image pypandoc pytesseract ocrmypdf
 		ffmpeg fluent-ffmpeg pydub wand graphviz pydot diagrams cairosvg cairocffi weasyprint
 		pyzbar sounddevice pyttsx3 pyodbc pyvirtualdisplay tabula pyspark jpype
-		cadquery build123d gmsh pyvista vtk mediapipe rapidocr rapidocr_onnxruntime PyQt5 PyQt6 PySide6`)
+		cadquery build123d gmsh pyvista vtk mediapipe rapidocr rapidocr_onnxruntime`)
 
 	// browserPrograms come from packages, and start Chromium.
 	browserPrograms = strings.Fields(`agent-browser lighthouse marp mmdc playwright-cli`)
@@ -103,7 +103,7 @@ func NeededFor(list *needs.List, script string) string {
 		return ""
 	}
 	for _, need := range list.Needs {
-		onlyShown := need.InReference() || need.Kind == needs.Program && skill.IsFile(need.Path)
+		onlyShown := need.InReference() || need.Kind == needs.Program && need.Optional && skill.IsFile(need.Path)
 		switch {
 		case !Provides(need) && !startsBrowser(need) || onlyShown:
 		case need.Optional && need.Kind == needs.Program && isLesser(need):

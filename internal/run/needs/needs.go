@@ -26,6 +26,7 @@ const (
 	// maxFollowed bounds the files that are read for one command.
 	maxFollowed   = 8
 	maxSubmodules = 200
+	maxCalls      = 2000
 )
 
 // Kind is a kind of need. Its values are those of the API.
@@ -79,11 +80,18 @@ type List struct {
 	Obstacles []Obstacle
 	// interpreters has the interpreter of each script that Python, Node and bash do not run.
 	interpreters map[string]string
+	calls        map[call]bool
 	// installable is what Installable returns.
 	installable []Need
 	// testers has the files that start pytest, and "" for a command that does.
 	testers []string
 }
+
+// call is a file's use of a program.
+type call struct{ file, program string }
+
+// Calls reports whether a file calls a program, or looks for it.
+func (l *List) Calls(file, program string) bool { return l.calls[call{file, program}] }
 
 // Distant is a file's import of a module that lies in another folder of the skill.
 // Its author starts it from there, or has that folder on PYTHONPATH.
@@ -143,6 +151,8 @@ type scanner struct {
 	setsPath bool
 	// mentioned holds the packages of install lines outside the instructions.
 	mentioned []Package
+	// modernLoads has the packages that have become ES modules, with how often the code loads each as one.
+	modernLoads map[string]int
 	// started holds the words of commands that may name a file of code.
 	started []string
 
@@ -155,7 +165,7 @@ type scanner struct {
 
 func newScanner(own filetree.Manifest) *scanner {
 	s := &scanner{modules: map[string]bool{}, programs: map[string]bool{}, folders: map[string][]string{}}
-	s.interpreters = map[string]string{}
+	s.interpreters, s.modernLoads, s.calls = map[string]string{}, map[string]int{}, map[call]bool{}
 	for _, entry := range own {
 		s.programs[path.Base(entry.Path)] = s.programs[path.Base(entry.Path)] || entry.Kind != filetree.Dir
 		if module, ok := strings.CutSuffix(entry.Path, ".py"); ok {
@@ -262,12 +272,20 @@ var (
 	vendored  = regexp.MustCompile(`(^|/)(node_modules|site-packages|\.venv|assets|templates)/`)
 )
 
+// add notes something that the file uses.
 func (s *scanner) add(kind Kind, name string, optional bool) {
+	s.noteUnusable(s.seek(kind, name, optional))
+}
+
+// seek notes something that the file only looks for.
+func (s *scanner) seek(kind Kind, name string, optional bool) Need {
 	need := Need{Kind: kind, Name: strings.Clone(name), Path: s.file, Optional: optional || s.inDocument}
+	if kind == Program && !s.inDocument && plainName.MatchString(name) && len(s.calls) < maxCalls {
+		s.calls[call{s.file, need.Name}] = true
+	}
 	if name == "pytest" && !s.inDocument && !slices.Contains(s.testers, s.file) {
 		s.testers = append(s.testers, s.file)
 	}
-	s.noteUnusable(need)
 	switch i := s.index(kind, name); {
 	case !plainName.MatchString(name):
 	case i >= 0:
@@ -279,12 +297,14 @@ func (s *scanner) add(kind Kind, name string, optional bool) {
 	default:
 		s.Partial = true
 	}
+	return need
 }
 
 func (s *scanner) finish() *List {
 	s.Needs = slices.DeleteFunc(s.Needs, func(need Need) bool { return need.Kind == Program && s.programs[need.Name] })
 	s.Obstacles = slices.DeleteFunc(s.Obstacles, func(o Obstacle) bool { return s.programs[o.Program] })
 	s.HomePaths = filesFirst(s.HomePaths)
+	s.Instructed = append(s.olderSeries(), s.Instructed...) // the first to name a package decides
 	// Reference pages and error messages name many packages. Those count that the code uses.
 	for _, mentioned := range s.mentioned {
 		if s.CodeUses(mentioned) {

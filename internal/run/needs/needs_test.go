@@ -72,7 +72,8 @@ if __name__ == "__main__":
 			"python3 -m markitdown x\npython3 - <<E\nimport bs4\nE\nnpx -y tool@1"},
 			"jq command? bat? open? xdg-open? python3 markitdown bs4 npx tool?"},
 		"shell that stops when a program fails": {files{"a.sh": "a || die no\nb || c || exit 1\nd || exit 0"}, "a die? b? c? exit? d?"},
-		"a command line in an array": {files{"a.sh": "cmd=(jq .)\ncmd+=(no)\nCOMMANDS=(no)\ncase $1 in a) run_cmd=(bat x);; esac"},
+		"a command line in an array": {files{"a.sh": "cmd=(jq .)\ncmd+=(no)\n\"${cmd[@]}\"\nsub_cmd=(convert)\n" +
+			"case $1 in a) show=(bat x);; esac\n${show[@]} \"${sub_cmd[@]}\"\n\"\""},
 			"jq bat?"},
 		"what the frontmatter requires": {files{"a.sh": "a || true", "SKILL.md": "---\nname: x\ndescription: y\nmetadata:\n" +
 			`  {"openclaw": {"requires": {"bins": ["a", "b", {}], "anyBins": ["c"]}}, "other": "text"}` + "\n---\n"}, "a true? b"},
@@ -248,10 +249,13 @@ func TestAMissingPartIsToldFromAMissingPackage(t *testing.T) {
 
 func TestPackagesThatFrontmatterAndRequireCallFor(t *testing.T) {
 	list := scan(t, files{
-		"a.js": "const chalk = require('chalk');\nconst ora = require('ora').default\nconst { execa } = require('execa')",
+		"a.js": "const chalk = require('chalk');\nconst ora = require('ora').default\nconst { execa } = require('execa')\n" +
+			"const got = require('got');\nconst open = require('open');\nopen.default('a')",
+		"b.mjs": "import { RequestError } from 'got'",
 		"SKILL.md": "---\nname: x\ndescription: y\nmetadata:\n  clawdbot:\n    install:\n" +
 			"      - {kind: node, package: '@acme/tool'}\n      - {kind: uv, package: kit}\n      - {kind: brew, package: no}\n" +
-			"      - {kind: node, package: 'https://x.test/a.tgz'}\n      - {kind: node}\n---\n",
+			"      - {kind: node, package: 'https://x.test/a.tgz'}\n      - {kind: node}\n---\n" +
+			"```js\nconst boxen = require('boxen');\n```\n",
 	})
 	if want := []Package{{NPM, "chalk@4"}, {NPM, "@acme/tool"}, {Python, "kit"}}; !slices.Equal(list.Instructed, want) {
 		t.Errorf("got %v, want %v", list.Instructed, want)

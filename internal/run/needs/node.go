@@ -1,6 +1,7 @@
 package needs
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,7 +27,7 @@ var (
 	nodeLateImport = regexp.MustCompile(`(?:\b(?:import|require|createRequire\([^()]*\))\(\s*` +
 		`|\bimport\b[^"';()=]*?\bfrom\s*)` + nodePackage)
 	// requiredWhole matches a require whose result is used as it is. Of an ES module, that is not its default export.
-	requiredWhole = regexp.MustCompile(`(?m)\b(?:const|let|var) [\w$]+ *= *require\(["']([\w-]+)["']\) *(?:;|$)`)
+	requiredWhole = regexp.MustCompile(`(?m)\b(?:const|let|var) ([\w$]+) *= *require\(["']([\w-]+)["']\) *(?:;|$)`)
 	nodeProgram   = regexp.MustCompile(`(?:^|[^.\w]|\b(?:cp|child_process|Bun)\.|\)\.)(?:spawn|exec|execFile)(?:Sync)?\(` +
 		"\\s*\\[?\\s*[\"'`](\\w[\\w.+-]*)[\"'` ]")
 	bunAPI  = regexp.MustCompile(`\bBun\.[\w$]|["']bun(?::\w+)?["'];?\s*(?:\n|$)|\bimport\.meta\.(?:dir|path)\b`)
@@ -84,10 +85,8 @@ func (s *scanner) scanNode(text string, optional bool) {
 	}
 	addAll(NodeModule, nodeImport, optional)
 	addAll(NodeModule, nodeLateImport, true)
-	for _, found := range requiredWhole.FindAllStringSubmatch(text, MaxNeeds) {
-		if requirement, ok := wellKnown().commonJS[found[1]]; ok {
-			s.instruct(Package{NPM, requirement})
-		}
+	if !s.inDocument {
+		s.scanRequires(text)
 	}
 	s.scanLoaders(NodeModule, text)
 	// Nothing here follows JavaScript's branches, and scripts that start programs mostly choose by platform.
@@ -99,4 +98,29 @@ func (s *scanner) scanNode(text string, optional bool) {
 	case denoAPI.MatchString(text):
 		s.add(Interpreter, Deno, optional)
 	}
+}
+
+// scanRequires counts the loads of each package that has become an ES module, and those among them
+// that expect its older form.
+func (s *scanner) scanRequires(text string) {
+	for _, found := range nodeLateImport.FindAllStringSubmatch(text, MaxNeeds) {
+		if _, changed := wellKnown().commonJS[found[1]]; changed {
+			s.modernLoads[strings.Clone(found[1])]++
+		}
+	}
+	for _, found := range requiredWhole.FindAllStringSubmatch(text, MaxNeeds) {
+		if _, changed := wellKnown().commonJS[found[2]]; changed && !strings.Contains(text, found[1]+".default") {
+			s.modernLoads[strings.Clone(found[2])]--
+		}
+	}
+}
+
+// olderSeries returns the requirement for each package that all the code expects in its older form.
+func (s *scanner) olderSeries() (packages []Package) {
+	for _, name := range slices.Sorted(maps.Keys(s.modernLoads)) {
+		if s.modernLoads[name] == 0 {
+			packages = append(packages, Package{NPM, wellKnown().commonJS[name]})
+		}
+	}
+	return packages
 }

@@ -74,7 +74,7 @@ func (s *scanner) scanPython(text string, optional bool) {
 			}
 		})
 	}
-	each(pythonWhich, func(groups []string, _ bool) { s.add(Program, groups[1], true) })
+	each(pythonWhich, func(groups []string, _ bool) { s.seek(Program, groups[1], true) })
 	each(pythonGuard, func(groups []string, optional bool) {
 		s.add(Program, groups[1]+groups[2], optional || !givesUp.MatchString(groups[3]))
 	})

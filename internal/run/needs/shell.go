@@ -11,11 +11,7 @@ import (
 	"github.com/skilld/skilld/internal/run/script"
 )
 
-var (
-	pythonCommand = regexp.MustCompile(`^python(3(\.\d+)?)?$`)
-	// commandVariable matches the name of an array that holds a command line.
-	commandVariable = regexp.MustCompile(`(?i)(^|_)(cmd|command)$`)
-)
+var pythonCommand = regexp.MustCompile(`^python(3(\.\d+)?)?$`)
 
 func (s *scanner) scanShell(text string, optional bool) {
 	parsed, err := syntax.NewParser().Parse(strings.NewReader(text), s.file)
@@ -25,6 +21,8 @@ func (s *scanner) scanShell(text string, optional bool) {
 	// branches holds the statements that run only under a condition, and open those around the present one.
 	branches, open := map[syntax.Node]bool{}, []bool{optional}
 	elses := map[*syntax.IfClause]bool{}
+	// arrays has the first words that each array has been given, which are programs if it is run.
+	arrays := map[string][]Need{}
 	mark := func(statements ...*syntax.Stmt) {
 		for _, statement := range statements {
 			branches[statement] = true
@@ -66,10 +64,17 @@ func (s *scanner) scanShell(text string, optional bool) {
 			default:
 			}
 		case *syntax.Assign:
-			if node.Name != nil && commandVariable.MatchString(node.Name.Value) && !node.Append && node.Array != nil &&
-				len(node.Array.Elems) > 0 && node.Array.Elems[0].Value != nil {
-				s.scanCommand([]string{wordText(node.Array.Elems[0].Value.Parts)}, "", conditional)
+			if node.Name != nil && !node.Append && node.Array != nil && len(node.Array.Elems) > 0 &&
+				node.Array.Elems[0].Value != nil {
+				first := Need{Name: wordText(node.Array.Elems[0].Value.Parts), Optional: conditional}
+				arrays[node.Name.Value] = append(arrays[node.Name.Value], first)
 			}
+		case *syntax.CallExpr:
+			name := commandArray(node)
+			for _, first := range arrays[name] {
+				s.scanCommand([]string{first.Name}, "", first.Optional || conditional)
+			}
+			delete(arrays, name)
 		case *syntax.Stmt:
 			s.scanStatement(node, conditional)
 		}
@@ -93,6 +98,21 @@ func (s *scanner) scanStatement(statement *syntax.Stmt, optional bool) {
 		}
 	}
 	s.scanCommand(argv, stdin, optional)
+}
+
+// commandArray returns the name in a command that begins with "${name[@]}", or nothing.
+func commandArray(call *syntax.CallExpr) string {
+	if len(call.Args) == 0 {
+		return ""
+	}
+	part := call.Args[0].Parts[0]
+	if quoted, ok := part.(*syntax.DblQuoted); ok && len(quoted.Parts) > 0 {
+		part = quoted.Parts[0]
+	}
+	if expansion, ok := part.(*syntax.ParamExp); ok && expansion.Param != nil {
+		return expansion.Param.Value
+	}
+	return ""
 }
 
 // lookUpCommands ask whether a program is there.
@@ -199,6 +219,6 @@ func (s *scanner) scanCommand(argv []string, stdin string, optional bool) {
 		}
 		s.add(need.Kind, need.Name, true)
 	case slices.Contains(lookUpCommands, program):
-		s.add(Program, operand, true)
+		s.seek(Program, operand, true)
 	}
 }

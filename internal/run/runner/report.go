@@ -93,19 +93,19 @@ func (r *run) report(ctx context.Context, ended sandbox.Result, lastStdout, last
 		r.explainMissing(ctx, need)
 	}
 	r.adviseInstaller(lastStderr)
-	advice := script.Advice(lastStderr, r.skill.Tree.Manifest, skill.Dir(r.skill.Name))
-	if len(advice) == 0 && ended.ExitCode != 0 && len(lastStderr) == 0 {
-		advice = script.Advice(lastStdout, r.skill.Tree.Manifest, skill.Dir(r.skill.Name))
+	failed, complaint := ended.ExitCode != 0, lastStderr
+	if failed && len(complaint) == 0 {
+		complaint = lastStdout
 	}
-	result.Notices = append(result.Notices, advice...)
-	if ended.ExitCode != 0 && r.Program.Kind == Script {
-		r.explainFailure(ctx)
+	result.Notices = append(result.Notices, script.Advice(complaint, failed, r.skill.Tree.Manifest, skill.Dir(r.skill.Name))...)
+	if failed && r.Program.Kind == Script {
+		r.explainFailure(ctx, string(complaint))
 	}
 }
 
 // explainFailure adds what the skill's code shows of why a script may have failed, since scripts
 // often hide the error itself. It leaves out what another notice has said.
-func (r *run) explainFailure(ctx context.Context) {
+func (r *run) explainFailure(ctx context.Context, complaint string) {
 	said := strings.Join(r.result.Notices, "\n")
 	for _, obstacle := range r.needs.Obstacles {
 		if obstacle.File == r.Program.Name && !strings.Contains(said, obstacle.Why) {
@@ -114,11 +114,7 @@ func (r *run) explainFailure(ctx context.Context) {
 		}
 	}
 	if len(r.result.Missing) == 0 {
-		output := r.lastStderr
-		if len(output) == 0 {
-			output = r.lastStdout
-		}
-		for _, need := range r.parts.Environments.Blame(ctx, r.environment, r.needs, string(output)) {
+		for _, need := range r.parts.Environments.Blame(ctx, r.environment, r.needs, r.Program.Name, complaint) {
 			switch why := needs.Unusable(need); {
 			case why == "" && r.turn != nil:
 				r.notice("unless the session has installed it, %s", r.environment.Explain(need))

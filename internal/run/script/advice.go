@@ -24,14 +24,14 @@ func ExportAdvice(name string) string {
 
 // Advice reads the end of a run's stderr for what works on a laptop and not
 // here, and says what does. The skill's files are at dir.
-func Advice(stderrTail []byte, skill filetree.Manifest, dir string) (advice []string) {
+func Advice(stderrTail []byte, failed bool, skill filetree.Manifest, dir string) (advice []string) {
 	stderr := string(stderrTail)
 	if file := soughtInWorkspace(stderr, skill); file != "" {
 		advice = append(advice, fmt.Sprintf(
 			"%s is in the skill's folder, and the run started in the working folder: write %s instead",
 			file, path.Join(dir, file)))
 	}
-	advice = append(advice, lackedPaths(stderr)...)
+	advice = append(advice, lackedPaths(stderr, failed)...)
 	if lacksEngine.MatchString(stderr) {
 		advice = append(advice, EngineAdvice)
 	}

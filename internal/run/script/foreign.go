@@ -26,7 +26,8 @@ var (
 	workflowHead = regexp.MustCompile(`(?m)^export const meta\b`)
 	workflowCall = regexp.MustCompile(`(?:^|[^.\w])(?:agent|phase)\(`)
 	ofBrowser    = regexp.MustCompile(`(?m)^[^"'\x60\n]*?(?:^|[^.\w"'\x60])(?:window|document|chrome|navigator)\.[a-z_]\w*`)
-	ofNode       = regexp.MustCompile(`(?m)\brequire\(|^(?:import|export)\b|\bprocess\.|\bmodule\.exports\b|\btypeof (?:window|document)\b`)
+	ofNode       = regexp.MustCompile(`(?m)\brequire\(|^(?:import|export)\b|\bprocess\.|\bmodule\.exports\b` +
+		`|\b(?:typeof|const|let|var) (?:window|document)\b`)
 )
 
 // MadeForAnother says that a script was written for another system or runtime

@@ -18,6 +18,7 @@ func TestScriptsThatWereMadeForSomethingElse(t *testing.T) {
 		{"a.js", "export const meta = {}\nhttp.agent()", ""},
 		{"a.js", "(() => {\n  window.ready = true\n})()", "for a browser"},
 		{"a.js", "const p = require('puppeteer')\npage.evaluate(() => document.title)", ""},
+		{"a.js", "const document = {}\nconsole.log(document.title)", ""},
 		{"a.js", "console.log('open document.pdf')", ""},
 	} {
 		got := MadeForAnother(Interpreter(test.file, nil), test.code)

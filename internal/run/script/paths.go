@@ -99,8 +99,9 @@ func linesHolding(code string, parts ...string) string {
 	return kept.String()
 }
 
-// lackedPaths explains the first file on an author's disk, and the first in the home folder, that a run's output says is not there.
-func lackedPaths(output string) []string {
+// lackedPaths explains the first file on an author's disk, and the first in the home folder, that a run's
+// output says is not there. A script that goes on without a file at home did not need it.
+func lackedPaths(output string, failed bool) []string {
 	var onDisk, inHome string
 	for line := range strings.Lines(output) {
 		if !strings.ContainsAny(line, `/\`) || !lacksFile.MatchString(line) {
@@ -110,7 +111,7 @@ func lackedPaths(output string) []string {
 			onDisk = AuthorsPathAdvice(found)
 		}
 		switch found := homePathsIn(line); {
-		case len(found) == 0 || inHome != "":
+		case !failed || len(found) == 0 || inHome != "":
 		case strings.Contains(found[0], "/skills/"):
 			inHome = found[0] + " is not there: a run has only its own skill's files, " +
 				"and those of other skills that came with it as companions"

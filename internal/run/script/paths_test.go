@@ -47,9 +47,15 @@ func TestAdviceForWhatARunCouldNotFind(t *testing.T) {
 		"wrote /tmp/home/a.json":                                          "",
 		"/tmp/home/.cache/a: No such file or directory":                   "",
 	} {
-		got := strings.Join(Advice([]byte(stderr), nil, "/skills/a"), "\n")
+		got := strings.Join(Advice([]byte(stderr), true, nil, "/skills/a"), "\n")
 		if !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%s: got %q, want %q", stderr, got, want)
 		}
+	}
+}
+
+func TestAScriptThatGoesOnWithoutAFileAtHomeGetsNoAdvice(t *testing.T) {
+	if got := Advice([]byte("no settings found at /tmp/home/.tool/a.json"), false, nil, "/skills/a"); len(got) > 0 {
+		t.Errorf("got %q", got)
 	}
 }
