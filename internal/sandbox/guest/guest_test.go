@@ -6,6 +6,9 @@ import (
 	"testing"
 
 	"golang.org/x/net/dns/dnsmessage"
+	"golang.org/x/sys/unix"
+
+	"github.com/skilld/skilld/test/kit/expect"
 )
 
 // The rest of the package needs a container, and is tested by sandboxtest.Suite.
@@ -13,6 +16,25 @@ import (
 func TestRefusesToRunOutsideAContainer(t *testing.T) {
 	if err := Main(nil); err == nil || !strings.Contains(err.Error(), "container") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestRelayedWritesAreNotHeldBack(t *testing.T) {
+	listener, err := listen(unix.SOCK_STREAM, netip.AddrPortFrom(loopback(), 0))
+	expect.NoError(t, err)
+	defer listener.Close()
+	address, err := unix.Getsockname(int(listener.Fd()))
+	expect.NoError(t, err)
+	dialled, err := dial(uint16(address.(*unix.SockaddrInet4).Port))
+	expect.NoError(t, err)
+	defer dialled.Close()
+	accepted, err := accept(listener.whenReadable)
+	expect.NoError(t, err)
+	defer accepted.Close()
+	for _, conn := range []*socket{dialled, accepted} {
+		if on, err := unix.GetsockoptInt(int(conn.Fd()), unix.IPPROTO_TCP, unix.TCP_NODELAY); on == 0 {
+			t.Errorf("TCP_NODELAY is off: %v", err)
+		}
 	}
 }
 

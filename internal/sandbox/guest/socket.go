@@ -25,6 +25,13 @@ func newSocket(fd int) (*socket, error) {
 	return &socket{file, raw}, err
 }
 
+// newConnection turns off Nagle's algorithm, as package net does. It would hold the second of two
+// small writes for the 40 ms by which the script's side may delay acknowledging the first.
+func newConnection(fd int) (*socket, error) {
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) // it works without, if slower
+	return newSocket(fd)
+}
+
 // listen binds a socket of kind SOCK_STREAM or SOCK_DGRAM to an IPv4 address.
 func listen(kind int, address netip.AddrPort) (*socket, error) {
 	fd, err := unix.Socket(unix.AF_INET, kind|socketFlags, 0)
@@ -54,7 +61,7 @@ func dial(port uint16) (conn *socket, err error) {
 		if fd, err = unix.Socket(target.family, unix.SOCK_STREAM|socketFlags, 0); err != nil {
 			continue
 		}
-		if conn, err = newSocket(fd); err == nil {
+		if conn, err = newConnection(fd); err == nil {
 			if err = conn.connect(target.address); err == nil {
 				return conn, nil
 			}
@@ -105,7 +112,7 @@ func accept(when func(func(fd int) error) error) (*socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newSocket(accepted)
+	return newConnection(accepted)
 }
 
 // CloseWrite sends the end of the data.
