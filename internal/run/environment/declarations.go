@@ -61,7 +61,8 @@ func readDeclarations(tree filetree.Tree) (*declarations, error) {
 		return nil, err
 	}
 	r := reader{tree: tree, included: map[string]bool{}, local: map[string]localPackage{}}
-	if r.layout, err = placeOf(tree); err != nil {
+	// Any name does, since only the paths between the skill's files matter.
+	if r.layout, err = skill.ReadLayout(tree, "skill"); err != nil {
 		return nil, err
 	}
 	if r.needs, err = needs.OfSkill(tree); err != nil {

@@ -81,9 +81,6 @@ func (r *reader) findLocal(file, relative string) (_ localPackage, why string) {
 	return found, ""
 }
 
-// placeOf returns how a skill's files lie in a run. Any name does, since only paths between them matter.
-func placeOf(tree filetree.Tree) (skill.Layout, error) { return skill.ReadLayout(tree, "skill") }
-
 // eachLocalFile visits the files that a run has beneath a folder, by their paths from there.
 func eachLocalFile(files filetree.Manifest, layout skill.Layout, folder string, visit func(string, filetree.Entry)) {
 	for _, entry := range files {
@@ -93,15 +90,14 @@ func eachLocalFile(files filetree.Manifest, layout skill.Layout, folder string, 
 	}
 }
 
-// readLocal returns the files of the local packages among some requirements, as an installer gets them.
-func readLocal(tree filetree.Tree, wanted []pythonRequirement) (map[string]string, error) {
-	layout, err := placeOf(tree)
-	files := map[string]string{}
-	for _, requirement := range wanted {
+// readLocal returns the files of the local packages that the job wants, as an installer gets them.
+func (j *job) readLocal(tree filetree.Tree) (files map[string]string, err error) {
+	files = map[string]string{}
+	for _, requirement := range j.wanted.Python {
 		if !requirement.isLocal() {
 			continue
 		}
-		eachLocalFile(tree.Manifest, layout, requirement.Local.folder, func(name string, entry filetree.Entry) {
+		eachLocalFile(tree.Manifest, j.layout, requirement.Local.folder, func(name string, entry filetree.Entry) {
 			name = path.Join(path.Base(localDir), requirement.Local.Files.Hex(), name)
 			if _, read := files[name]; err == nil && !read {
 				var content []byte

@@ -177,7 +177,7 @@ func (m *Manager) buildFor(ctx context.Context, request *Request, job *job, prog
 	if job.lock, err = readLock(request.Tree, job.wanted.lockPath); err != nil {
 		return nil, err
 	}
-	if job.localFiles, err = readLocal(request.Tree, job.wanted.Python); err != nil {
+	if job.localFiles, err = job.readLocal(request.Tree); err != nil {
 		return nil, err
 	}
 	return m.await(ctx, job, progress)

@@ -2,8 +2,9 @@ package needs
 
 import (
 	"regexp"
-	"slices"
 	"strings"
+
+	"github.com/skilld/skilld/internal/run/script"
 )
 
 // Scripts often name what they need to a function of their own, or in a variable that the user may override.
@@ -27,7 +28,7 @@ var (
 
 // scanLoaders notes the well-known modules that code loads through a function.
 func (s *scanner) scanLoaders(kind Kind, text string) {
-	text = linesWith(text, "oad", "equire", "mport", "esolve", "ensure")
+	text = script.LinesWith(text, "oad", "equire", "mport", "esolve", "ensure")
 	for _, found := range moduleLoaders[kind].FindAllStringSubmatch(text, -1) {
 		name := found[1]
 		if kind == PythonModule {
@@ -41,11 +42,12 @@ func (s *scanner) scanLoaders(kind Kind, text string) {
 
 // scanProgramNames notes the words that a file of any language appears to hold as a program's name.
 func (s *scanner) scanProgramNames(text string) {
-	calls := linesWith(text, "hich", "bin", "Bin", "xecutable", "rogram", "cmd", "Cmd", "ommand", "_dep", "Dep", "tool", "Tool")
+	calls := script.LinesWith(text,
+		"hich", "bin", "Bin", "xecutable", "rogram", "cmd", "Cmd", "ommand", "_dep", "Dep", "tool", "Tool")
 	for _, found := range programFinder.FindAllStringSubmatch(calls, -1) {
 		s.addCandidate(found[1])
 	}
-	settings := linesWith(text, ":-", "_BIN", "_CLI", "_CMD", "_EXE", "_PATH")
+	settings := script.LinesWith(text, ":-", "_BIN", "_CLI", "_CMD", "_EXE", "_PATH")
 	for _, found := range programVariable.FindAllStringSubmatch(settings, -1) {
 		if strings.EqualFold(found[1], found[2]) && strings.Contains(found[0], ":-") || holdsProgram.MatchString(found[1]) {
 			s.addCandidate(found[2])
@@ -56,15 +58,4 @@ func (s *scanner) scanProgramNames(text string) {
 			s.addCandidate(found[1])
 		}
 	}
-}
-
-// linesWith returns the lines of a text that hold any of some strings, which spares a pattern the rest.
-func linesWith(text string, parts ...string) string {
-	var kept strings.Builder
-	for line := range strings.Lines(text) {
-		if slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(line, part) }) {
-			kept.WriteString(line)
-		}
-	}
-	return kept.String()
 }

@@ -53,10 +53,11 @@ func (s *scanner) scanShell(text string, optional bool) {
 			case syntax.OrStmt:
 				mark(node.Y)
 				// With `a || exit 1`, the script cannot do without a.
-				if sought := soughtProgram(node.X); node.X.Negated || !stops(node.Y) {
+				sought, vital := soughtProgram(node.X), !node.X.Negated && stops(node.Y)
+				if !vital || sought != "" {
 					mark(node.X)
-				} else if sought != "" {
-					mark(node.X)
+				}
+				if vital {
 					s.add(Program, sought, conditional)
 				}
 			case syntax.AndStmt:

@@ -82,21 +82,27 @@ func homePathsIn(line string) (paths []string) {
 	return paths
 }
 
-// linesHolding returns the lines of some code that hold any of some strings, without comments.
+// linesHolding is [LinesWith] for code, without its comments.
 func linesHolding(code string, parts ...string) string {
-	holds := func(text string) bool {
-		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
-	}
-	if !holds(code) {
+	if !holdsAny(code, parts) {
 		return ""
 	}
+	return LinesWith(remark.ReplaceAllString(code, ""), parts...)
+}
+
+// LinesWith returns the lines of a text that hold any of some strings, which spares a pattern the rest.
+func LinesWith(text string, parts ...string) string {
 	var kept strings.Builder
-	for line := range strings.Lines(remark.ReplaceAllString(code, "")) {
-		if holds(line) {
+	for line := range strings.Lines(text) {
+		if holdsAny(line, parts) {
 			kept.WriteString(line)
 		}
 	}
 	return kept.String()
+}
+
+func holdsAny(text string, parts []string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
 
 // lackedPaths explains the first file on an author's disk, and the first in the home folder, that a run's
